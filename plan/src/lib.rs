@@ -1,0 +1,7 @@
+//! The plan format: buffers, uploads and dispatches, with no word of transformers.
+//!
+//! The compiler writes a [`Plan`] as JSON, and the Rust and JavaScript runtimes replay it.
+
+mod plan;
+
+pub use plan::*;

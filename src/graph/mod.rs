@@ -1,0 +1,98 @@
+//! An ONNX model after reading: typed operators in topological order, free of opsets.
+
+mod op;
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+pub use op::{Equation, Op, Permutation, Reduction};
+use serde::Serialize;
+
+use crate::error::Quoted;
+use crate::tensor::{Dtype, Stored};
+
+/// An index into [`Graph::values`].
+pub type ValueId = usize;
+/// An index into [`Graph::nodes`].
+pub type NodeId = usize;
+
+#[derive(Clone, Debug)]
+pub struct Graph {
+    /// The model file, and then each external data file that it uses.
+    pub files: Vec<File>,
+    pub inputs: Vec<Input>,
+    pub outputs: Vec<Output>,
+    pub values: Vec<Value>,
+    /// The nodes that an output depends on, each after the nodes that it reads.
+    pub nodes: Vec<Node>,
+    /// Where this reading differs on purpose from ONNX Runtime's, in words for the user.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct File {
+    /// Relative to the model's folder.
+    pub path: String,
+    pub bytes: Bytes,
+}
+
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub name: String,
+    pub dtype: Dtype,
+    pub shape: Vec<Extent>,
+    pub value: ValueId,
+}
+
+/// The declared length of an input's axis.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Extent {
+    Fixed(usize),
+    /// An axis that the model leaves unnamed is called `INPUT.AXIS`, as in `ids.1`.
+    Named(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub name: String,
+    pub value: ValueId,
+}
+
+/// Where a value comes from.
+#[derive(Clone, Debug)]
+pub enum Value {
+    /// An index into [`Graph::inputs`].
+    Input(usize),
+    /// An initializer, a Constant node or a former attribute.
+    Constant(Stored),
+    Result(NodeId),
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub op: Op,
+    /// `None` is an optional input that is left out.
+    pub inputs: Vec<Option<ValueId>>,
+    pub outputs: Vec<ValueId>,
+    pub origin: Origin,
+}
+
+/// A node of the file's main graph. The nodes of an expanded function or operator share one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Origin {
+    /// Its position in the file, from 0.
+    pub index: usize,
+    pub op: Arc<str>,
+    pub name: Arc<str>,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "node {} (operator {}", self.index, Quoted(&self.op))?;
+        if !self.name.is_empty() {
+            write!(f, ", name {}", Quoted(&self.name))?;
+        }
+        write!(f, ")")
+    }
+}

@@ -1,0 +1,237 @@
+//! A model as a graph of recognised layers, with no trace of ONNX or of any GPU.
+//!
+//! Every layer yields a dense row-major `f32` matrix of `rows` by `width`. Rows run over the
+//! batch first, then over any slots, then over positions. An operand or input with fewer rows
+//! than its reader expects is shared by the batch: row `r` reads its row `r % rows`.
+
+pub use oneplan_format::Role;
+
+use crate::graph::Origin;
+use crate::scalar::Unary;
+use crate::size::{DimId, Size};
+use crate::tensor::Dtype;
+use crate::weight::Weight;
+
+/// An index into [`Model::layers`].
+pub type LayerId = usize;
+/// An index into [`Model::inputs`].
+pub type InputId = usize;
+
+/// The dimension along which cases are independent. A model that has none bounds it by 1.
+pub const BATCH: DimId = 0;
+
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub dims: Vec<Dim>,
+    pub inputs: Vec<Input>,
+    /// Each layer follows the layers that it reads, and some output depends on it.
+    pub layers: Vec<Layer>,
+    pub outputs: Vec<Output>,
+    /// How text fills each input, if the model is an option scorer over bytes.
+    pub text: Option<Vec<Role>>,
+}
+
+/// A size from 1 to `max` that a call chooses.
+#[derive(Clone, Debug)]
+pub struct Dim {
+    pub name: String,
+    pub max: usize,
+}
+
+/// Each axis of an input or output is fixed or a multiple of one dimension.
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub name: String,
+    pub dtype: Dtype,
+    pub shape: Vec<Size>,
+    /// The values for which the layers equal the ONNX graph. Zero is always among them.
+    pub range: [i32; 2],
+}
+
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub name: String,
+    pub shape: Vec<Size>,
+    pub layer: LayerId,
+}
+
+#[derive(Clone, Debug)]
+pub struct Layer {
+    pub kind: Kind,
+    pub rows: Size,
+    pub width: usize,
+    /// The pattern that recognised it.
+    pub pattern: String,
+    /// The ONNX nodes behind it.
+    pub nodes: Vec<Origin>,
+}
+
+/// What a layer computes. Its weights are floats; vectors have the shape `[width]`.
+#[derive(Clone, Debug)]
+pub enum Kind {
+    /// `table[ids[r], c]`, for a table of `[entries, width]`.
+    Embed {
+        ids: Ids,
+        table: Weight,
+    },
+    /// `x[r, c] + table[r % period, c]`, for a table of `[at least period, width]`.
+    AddPositions {
+        x: LayerId,
+        table: Weight,
+        period: Size,
+    },
+    /// `a[r, c] + b[r, c]`.
+    Add {
+        a: LayerId,
+        b: LayerId,
+    },
+    /// `(x - mean) / sqrt(variance + epsilon) * gain + shift`, over each row.
+    Norm {
+        x: LayerId,
+        gain: Weight,
+        shift: Option<Weight>,
+        epsilon: f32,
+    },
+    /// `sum(k) x[r, k] * matrix[k, c] + bias[c]`.
+    Linear {
+        x: LayerId,
+        matrix: Weight,
+        bias: Option<Weight>,
+    },
+    /// The formula of each element.
+    Activation {
+        x: LayerId,
+        formula: Formula,
+    },
+    Attention(Attention),
+    /// Over each run of `length` rows: the sum of the counted rows / `max(their number, floor)`.
+    /// Without a condition all rows count. The divisor is never 0.
+    Mean {
+        x: LayerId,
+        length: Size,
+        counted: Option<Condition>,
+        floor: f32,
+    },
+    /// The first of each run of `length` rows.
+    First {
+        x: LayerId,
+        length: Size,
+    },
+    /// `scale * sum(k) a[r, k] * b[r, k]`, of width 1.
+    Dot {
+        a: LayerId,
+        b: LayerId,
+        scale: f32,
+    },
+    /// `x[r, c]` in the rows that are kept, and the finite `value` in the others.
+    Fill {
+        x: LayerId,
+        kept: Condition,
+        value: f32,
+    },
+    /// A softmax over each run of `length` consecutive elements.
+    Softmax {
+        x: LayerId,
+        length: Size,
+    },
+    /// `x / max(sqrt(sum(c) x * x), floor)`, over each row.
+    UnitLength {
+        x: LayerId,
+        floor: f32,
+    },
+}
+
+/// Which entry of a table each row looks up. It is always in range.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ids {
+    Input(InputId),
+    /// Numbers the counted rows of each run of `length` from `offset + 1`; others get `offset`.
+    Count {
+        counted: Condition,
+        length: Size,
+        offset: usize,
+    },
+}
+
+/// `softmax(k)(scale * query . key) . value`, per group of rows and per head.
+///
+/// The rows are `groups * queries` for the query and the result, and `groups * keys` for the key,
+/// the value and the mask. Each width holds `heads` equal runs of features; the value's runs may
+/// differ in size from the query's and key's.
+#[derive(Clone, Debug)]
+pub struct Attention {
+    pub query: LayerId,
+    pub key: LayerId,
+    pub value: LayerId,
+    pub queries: Size,
+    pub keys: Size,
+    pub heads: usize,
+    pub scale: f32,
+    pub mask: Option<Mask>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mask {
+    /// Judged on the key's row.
+    pub visible: Condition,
+    pub hidden: Hidden,
+}
+
+/// What happens to the score of a key that is not visible.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hidden {
+    /// The key gets no weight. A query that sees no key at all gives zeros.
+    Excluded,
+    /// The score becomes this finite number, so a query that sees no key averages them all.
+    Replaced(f32),
+    /// This finite number is added to the score.
+    Shifted(f32),
+}
+
+/// A yes or no for each row, as a decision tree.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Condition {
+    Always(bool),
+    If { test: Test, then: Box<Condition>, otherwise: Box<Condition> },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Test {
+    /// `input[r] == value`.
+    Equals { input: InputId, value: i32 },
+    /// `input[r] < value`.
+    Below { input: InputId, value: i32 },
+    /// `r % period == 0`.
+    Starts { period: Size },
+}
+
+/// A function of one number.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Formula {
+    X,
+    Number(f32),
+    Add(Box<Formula>, Box<Formula>),
+    Mul(Box<Formula>, Box<Formula>),
+    /// One of `Erf`, `Relu`, `Sigmoid`, `Softplus` and `Tanh`.
+    Apply(Unary, Box<Formula>),
+}
+
+impl Kind {
+    /// The layers that this one reads.
+    pub fn operands(&self) -> Vec<LayerId> {
+        match *self {
+            Self::Embed { .. } => vec![],
+            Self::AddPositions { x, .. }
+            | Self::Norm { x, .. }
+            | Self::Linear { x, .. }
+            | Self::Activation { x, .. }
+            | Self::Mean { x, .. }
+            | Self::First { x, .. }
+            | Self::Fill { x, .. }
+            | Self::Softmax { x, .. }
+            | Self::UnitLength { x, .. } => vec![x],
+            Self::Add { a, b } | Self::Dot { a, b, .. } => vec![a, b],
+            Self::Attention(Attention { query, key, value, .. }) => vec![query, key, value],
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! An ahead-of-time compiler from small ONNX transformers to WebGPU plans.
+//!
+//! Data flows one way: [`read`] gives a [`graph`], [`tidy`] restates it as tensor algebra,
+//! [`recognise`] covers that with [`layers`], [`schedule`] turns those into dispatches, and
+//! [`emit`] writes the plan. [`reference`] gives the answers that every stage must reproduce.
+
+pub mod error;
+pub mod graph;
+pub mod layers;
+pub mod scalar;
+pub mod size;
+pub mod tensor;
+pub mod weight;
+
+pub mod read;
+pub mod reference;
+
+pub mod recognise;
+pub mod tidy;
+
+pub mod emit;
+pub mod schedule;
+
+pub use error::{Error, Refusal, Result};
