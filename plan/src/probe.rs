@@ -1,0 +1,19 @@
+//! The inputs that a probe stands for.
+
+use crate::{Plan, Probe, element_count};
+
+impl Probe {
+    /// The elements of each input, by the generator that [`Probe`] specifies.
+    pub fn inputs(&self, plan: &Plan) -> Vec<Vec<i32>> {
+        let mut state = self.seed;
+        let mut next = |max: u32| {
+            state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+            if state >> 30 == 0 || max == 0 { 0 } else { (1 + (state >> 8) % max) as i32 }
+        };
+        let generate = |input: &crate::Input| {
+            let count = element_count(&input.shape, &self.dims);
+            (0..count).map(|_| next(input.range[1].unsigned_abs())).collect()
+        };
+        plan.inputs.iter().map(generate).collect()
+    }
+}
