@@ -7,6 +7,7 @@
 pub mod error;
 pub mod graph;
 pub mod layers;
+pub mod numeric;
 pub mod scalar;
 pub mod size;
 pub mod tensor;

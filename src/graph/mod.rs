@@ -1,12 +1,16 @@
 //! An ONNX model after reading: typed operators in topological order, free of opsets.
 
+mod axes;
+mod equation;
 mod op;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub use axes::{Permutation, axis, slice_range, split_sizes};
 use bytes::Bytes;
-pub use op::{Equation, Op, Permutation, Reduction};
+pub use equation::Equation;
+pub use op::{Op, Reduction};
 use serde::Serialize;
 
 use crate::error::Quoted;

@@ -1,5 +1,6 @@
 //! The operators that remain after reading.
 
+use super::{Equation, Permutation};
 use crate::scalar::{Binary, Unary};
 use crate::tensor::Dtype;
 
@@ -90,14 +91,3 @@ pub enum Reduction {
     Min,
     Product,
 }
-
-/// A reordering of axes, which need not know how many there are.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Permutation {
-    Listed(Vec<usize>),
-    Reverse,
-}
-
-/// An Einsum equation.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Equation(pub String);
