@@ -4,6 +4,12 @@
 //! batch first, then over any slots, then over positions. An operand or input with fewer rows
 //! than its reader expects is shared by the batch: row `r` reads its row `r % rows`.
 
+mod call;
+mod evaluate;
+mod rows;
+
+pub use call::Call;
+pub use evaluate::{Evaluator, Results};
 pub use oneplan_format::Role;
 
 use crate::graph::Origin;

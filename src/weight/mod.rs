@@ -3,7 +3,15 @@
 //! A recipe says how to compute any one element from its row-major index. The compiler can follow
 //! it on the CPU, and a kernel can follow it on the GPU when the plan loads.
 
+mod evaluate;
+mod quantized;
+#[cfg(test)]
+mod tests;
+mod walk;
+
 use std::sync::Arc;
+
+pub use quantized::Quantized;
 
 use crate::scalar::{Binary, Unary};
 use crate::tensor::{Dtype, Stored};

@@ -1,0 +1,120 @@
+//! The arithmetic inside layers. Every sum has one order, whatever the CPU.
+
+use itertools::izip;
+use ndarray::{Array2, ArrayView2, Axis, aview1, s};
+
+use super::call::Call;
+use super::{Attention, Formula, Hidden};
+use crate::numeric::{Arithmetic, matmul};
+use crate::scalar::Unary;
+
+/// How many elements go through a formula together: enough to pay for walking it.
+const FORMULA_RUN: usize = 1024;
+
+pub fn normalise(rows: &mut [f32], gain: &[f32], shift: &[f32], epsilon: f32) {
+    let width = gain.len() as f32;
+    for row in rows.chunks_mut(gain.len()) {
+        let mean = aview1(row).sum() / width;
+        row.iter_mut().for_each(|x| *x -= mean);
+        let factor = (squared_length(row) / width + epsilon).sqrt().recip();
+        izip!(row, gain, shift).for_each(|(x, gain, shift)| *x = *x * factor * gain + shift);
+    }
+}
+
+pub fn unit_length(row: &mut [f32], floor: f32) {
+    let length = squared_length(row).sqrt().max(floor);
+    row.iter_mut().for_each(|x| *x /= length);
+}
+
+fn squared_length(row: &[f32]) -> f32 {
+    aview1(row).dot(&aview1(row))
+}
+
+/// Scores of minus infinity get no weight, even when there are no others.
+pub fn softmax(scores: &mut [f32], arithmetic: Arithmetic) {
+    let top = scores.iter().copied().fold(f32::MIN, f32::max);
+    match arithmetic {
+        Arithmetic::Fast => scores.iter_mut().for_each(|x| *x = (*x - top).exp()),
+        Arithmetic::Reproducible => scores.iter_mut().for_each(|x| *x = Unary::Exp.float(*x - top)),
+    }
+    let total = aview1(scores).sum().max(f32::MIN_POSITIVE);
+    scores.iter_mut().for_each(|x| *x /= total);
+}
+
+pub fn activate(elements: &mut [f32], formula: &Formula) {
+    for run in elements.chunks_mut(FORMULA_RUN) {
+        run.copy_from_slice(&applied(formula, run));
+    }
+}
+
+fn applied(formula: &Formula, x: &[f32]) -> Vec<f32> {
+    let pairs = |a, b| applied(a, x).into_iter().zip(applied(b, x));
+    match formula {
+        Formula::X => x.to_vec(),
+        Formula::Number(number) => vec![*number; x.len()],
+        Formula::Add(a, b) => pairs(a, b).map(|(a, b)| a + b).collect(),
+        Formula::Mul(a, b) => pairs(a, b).map(|(a, b)| a * b).collect(),
+        Formula::Apply(op, a) => applied(a, x).into_iter().map(|a| op.float(a)).collect(),
+    }
+}
+
+pub fn mean(
+    x: ArrayView2<f32>,
+    length: usize,
+    counts: impl Fn(usize) -> bool,
+    floor: f32,
+) -> Array2<f32> {
+    let mut means = Array2::zeros((x.nrows() / length, x.ncols()));
+    for (run, mut mean) in means.outer_iter_mut().enumerate() {
+        let counted: Vec<_> =
+            (run * length..(run + 1) * length).filter(|&row| counts(row)).collect();
+        counted.iter().for_each(|&row| mean += &x.row(row));
+        mean /= floor.max(counted.len() as f32);
+    }
+    means
+}
+
+pub fn attend(
+    attention: &Attention,
+    call: Call,
+    [query, key, value]: [ArrayView2<f32>; 3],
+    arithmetic: Arithmetic,
+) -> Array2<f32> {
+    let (queries, keys) = (attention.queries.at(call.dims), attention.keys.at(call.dims));
+    let (key_size, value_size) = (key.ncols() / attention.heads, value.ncols() / attention.heads);
+    let mut result = Array2::zeros((query.nrows(), value.ncols()));
+    for (group, mut result) in result.axis_chunks_iter_mut(Axis(0), queries).enumerate() {
+        let (asking, asked) = (nth(group, queries), nth(group, keys));
+        let mask = attention.mask.as_ref();
+        let hiding =
+            |row| mask.filter(|mask| !call.holds(&mask.visible, row)).map(|mask| mask.hidden);
+        let hidden: Vec<_> = asked.clone().map(hiding).collect();
+        for head in 0..attention.heads {
+            let query = query.slice(s![asking.clone(), nth(head, key_size)]);
+            let key = key.slice(s![asked.clone(), nth(head, key_size)]);
+            let value = value.slice(s![asked.clone(), nth(head, value_size)]);
+            let mut weights = matmul(query, key.t(), arithmetic);
+            for scores in weights.as_slice_mut().expect("a product is dense").chunks_mut(keys) {
+                izip!(&mut *scores, &hidden)
+                    .for_each(|(x, how)| *x = masked(*x * attention.scale, *how));
+                softmax(scores, arithmetic);
+            }
+            let read = matmul(weights.view(), value, arithmetic);
+            result.slice_mut(s![.., nth(head, value_size)]).assign(&read);
+        }
+    }
+    result
+}
+
+fn masked(score: f32, hidden: Option<Hidden>) -> f32 {
+    match hidden {
+        None => score,
+        Some(Hidden::Excluded) => f32::NEG_INFINITY,
+        Some(Hidden::Replaced(number)) => number,
+        Some(Hidden::Shifted(number)) => score + number,
+    }
+}
+
+fn nth(run: usize, length: usize) -> std::ops::Range<usize> {
+    run * length..(run + 1) * length
+}

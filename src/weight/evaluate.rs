@@ -1,0 +1,187 @@
+//! Follows a recipe on the CPU, decoding only the stored elements that it needs.
+
+use std::ops::Range;
+
+use itertools::izip;
+
+use super::walk::{locate, walk};
+use super::{Recipe, Step, Weight};
+use crate::scalar::Binary;
+use crate::tensor::{Dtype, Stored, Tensor, packed};
+
+/// A view that skips more of its source than this factor reads it element by element.
+const SPARSE: usize = 4;
+
+/// Some of a weight's elements, by row-major index.
+#[derive(Clone)]
+enum Pick<'a> {
+    Run(Range<usize>),
+    Listed(&'a [usize]),
+}
+
+enum Numbers {
+    Floats(Vec<f32>),
+    Ints(Vec<i64>),
+}
+
+impl Weight {
+    /// The weight's value. An integer operation that has no result, such as `1 / 0`, gives 0.
+    pub fn evaluate(&self) -> Tensor {
+        match self.numbers(Pick::Run(0..self.element_count())) {
+            Numbers::Floats(floats) => Tensor::floats(&self.shape, floats),
+            Numbers::Ints(ints) => Tensor::ints(&self.shape, ints, self.dtype),
+        }
+    }
+
+    /// The elements in row-major order.
+    pub fn floats(&self) -> Vec<f32> {
+        self.floats_in(0..self.element_count())
+    }
+
+    /// A run of the elements, at a cost that does not grow with the others.
+    pub fn floats_in(&self, run: Range<usize>) -> Vec<f32> {
+        self.numbers(Pick::Run(run)).floats()
+    }
+
+    /// The stored tensors that the recipe reads, once for each time that it names them.
+    pub fn stored(&self) -> Vec<&Stored> {
+        let operands = match &*self.recipe {
+            Recipe::Stored(stored) => return vec![stored],
+            Recipe::View { source: x, .. } | Recipe::Cast(x) | Recipe::Unary(_, x) => vec![x],
+            Recipe::Binary(_, a, b) | Recipe::Gather { table: a, indices: b } => vec![a, b],
+            Recipe::Where(condition, then, otherwise) => vec![condition, then, otherwise],
+        };
+        operands.into_iter().flat_map(Self::stored).collect()
+    }
+
+    fn numbers(&self, pick: Pick) -> Numbers {
+        let of = |operand: &Self| operand.numbers(pick.clone());
+        let numbers = match &*self.recipe {
+            Recipe::Stored(stored) => return decoded(stored, pick),
+            Recipe::View { source, offset, steps } => return source.viewed(*offset, steps, pick),
+            Recipe::Gather { table, indices } => {
+                let indices: Vec<_> = of(indices).ints().into_iter().map(|i| i as usize).collect();
+                return table.numbers(Pick::Listed(&indices));
+            }
+            Recipe::Cast(x) => of(x),
+            Recipe::Unary(op, x) => match of(x) {
+                Numbers::Floats(x) => Numbers::Floats(x.into_iter().map(|x| op.float(x)).collect()),
+                Numbers::Ints(x) => Numbers::Ints(x.into_iter().map(|x| op.int(x)).collect()),
+            },
+            Recipe::Binary(op, a, b) => binary(*op, of(a), of(b)),
+            Recipe::Where(condition, then, otherwise) => match (of(condition).ints(), of(then)) {
+                (flags, Numbers::Floats(x)) => {
+                    Numbers::Floats(chosen(flags, x, of(otherwise).floats()))
+                }
+                (flags, Numbers::Ints(x)) => Numbers::Ints(chosen(flags, x, of(otherwise).ints())),
+            },
+        };
+        numbers.cast(self.dtype)
+    }
+
+    fn viewed(&self, offset: usize, steps: &[Step], pick: Pick) -> Numbers {
+        let place = |index| locate(offset, steps, index);
+        let places: Vec<_> = match pick {
+            Pick::Run(run) => match narrowed(steps, &run) {
+                Some(steps) => return self.walked(place(run.start), &steps),
+                None => run.map(place).collect(),
+            },
+            Pick::Listed(indices) => indices.iter().copied().map(place).collect(),
+        };
+        self.numbers(Pick::Listed(&places))
+    }
+
+    fn walked(&self, offset: usize, steps: &[Step]) -> Numbers {
+        // Most weights are transposed or sliced floats, which need no decoded copy.
+        if let Recipe::Stored(Stored { dtype: Dtype::F32, bytes, .. }) = &*self.recipe {
+            let (words, _) = bytes.as_chunks();
+            return Numbers::Floats(walk(offset, steps, |i| f32::from_le_bytes(words[i])));
+        }
+        let count: usize = steps.iter().map(|step| step.size).product();
+        let span = 1 + steps.iter().map(|step| (step.size - 1) * step.stride).sum::<usize>();
+        if span / SPARSE > count {
+            return self.numbers(Pick::Listed(&walk(offset, steps, |i| i)));
+        }
+        match self.numbers(Pick::Run(offset..offset + span)) {
+            Numbers::Floats(floats) => Numbers::Floats(walk(0, steps, |i| floats[i])),
+            Numbers::Ints(ints) => Numbers::Ints(walk(0, steps, |i| ints[i])),
+        }
+    }
+}
+
+/// The steps that walk a run of a view from the run's first element, if any do.
+fn narrowed(steps: &[Step], run: &Range<usize>) -> Option<Vec<Step>> {
+    let last = run.clone().next_back()?;
+    let Some((outer, inner)) = steps.split_first() else { return Some(Vec::new()) };
+    let unit: usize = inner.iter().map(|step| step.size).product();
+    if run.start / unit == last / unit {
+        return narrowed(inner, &(run.start % unit..last % unit + 1));
+    }
+    let is_whole = run.start.is_multiple_of(unit) && run.end.is_multiple_of(unit);
+    is_whole.then(|| [&[Step { size: run.len() / unit, ..*outer }], inner].concat())
+}
+
+fn decoded(stored: &Stored, pick: Pick) -> Numbers {
+    let bits = stored.dtype.bits();
+    let (count, bytes) = match pick {
+        Pick::Run(run) if (run.start * bits).is_multiple_of(8) => {
+            (run.len(), stored.bytes.slice(run.start * bits / 8..(run.end * bits).div_ceil(8)))
+        }
+        Pick::Run(run) => return decoded(stored, Pick::Listed(&run.collect::<Vec<_>>())),
+        Pick::Listed(indices) => (indices.len(), repacked(&stored.bytes, bits, indices).into()),
+    };
+    match (Stored { shape: vec![count], bytes, place: None, ..stored.clone() }).decode() {
+        Tensor::Float(floats) => Numbers::Floats(floats.into_owned().into_raw_vec_and_offset().0),
+        Tensor::Int(ints, _) => Numbers::Ints(ints.into_owned().into_raw_vec_and_offset().0),
+    }
+}
+
+/// The listed elements of a raw tensor, as a raw tensor.
+fn repacked(bytes: &[u8], bits: usize, indices: &[usize]) -> Vec<u8> {
+    if bits >= 8 {
+        return indices.iter().flat_map(|i| &bytes[i * bits / 8..][..bits / 8]).copied().collect();
+    }
+    packed(indices.iter().map(|i| i64::from(bytes[i * bits / 8] >> (i * bits % 8))), bits)
+}
+
+fn binary(op: Binary, a: Numbers, b: Numbers) -> Numbers {
+    match (a, b) {
+        (Numbers::Ints(a), Numbers::Ints(b)) => {
+            Numbers::Ints(a.into_iter().zip(b).map(|(a, b)| op.int(a, b).unwrap_or(0)).collect())
+        }
+        (a, b) => {
+            let pairs = a.floats().into_iter().zip(b.floats());
+            Numbers::Floats(pairs.map(|(a, b)| op.float(a, b)).collect())
+        }
+    }
+}
+
+fn chosen<T>(flags: Vec<i64>, then: Vec<T>, otherwise: Vec<T>) -> Vec<T> {
+    izip!(flags, then, otherwise).map(|(flag, a, b)| if flag != 0 { a } else { b }).collect()
+}
+
+impl Numbers {
+    fn floats(self) -> Vec<f32> {
+        match self {
+            Self::Floats(floats) => floats,
+            Self::Ints(ints) => ints.iter().map(|&int| int as f32).collect(),
+        }
+    }
+
+    fn ints(self) -> Vec<i64> {
+        match self {
+            Self::Floats(floats) => floats.iter().map(|&float| float as i64).collect(),
+            Self::Ints(ints) => ints,
+        }
+    }
+
+    fn cast(self, dtype: Dtype) -> Self {
+        match self {
+            _ if dtype.is_float() => Self::Floats(self.floats()),
+            Self::Floats(floats) if dtype == Dtype::Bool => {
+                Self::Ints(floats.iter().map(|&float| (float != 0.0).into()).collect())
+            }
+            _ => Self::Ints(self.ints().into_iter().map(|int| dtype.wrap(int)).collect()),
+        }
+    }
+}
