@@ -1,10 +1,23 @@
 //! The plan format: buffers, uploads and dispatches, with no word of transformers.
 //!
 //! The compiler writes a [`Plan`] as JSON, and the Rust and JavaScript runtimes replay it.
+//! This crate holds all that needs no GPU: parsing, checking files, and making a [`Call`]
+//! from tensors or text.
 
+mod batch;
+mod call;
+mod error;
+mod file;
+mod parse;
 mod plan;
 mod probe;
 mod sizes;
+mod text;
 
+pub use batch::Batch;
+pub use call::{Call, Tensor};
+pub use error::{Error, Result};
+pub use parse::MOST_PLAN_BYTES;
 pub use plan::*;
 pub use sizes::element_count;
+pub use text::{Choice, Question};

@@ -49,6 +49,7 @@ pub struct File {
 }
 
 /// A size from 1 to `max` that a call chooses through the shapes of its inputs.
+/// The batch can only be the first axis of a shape.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Dim {
@@ -102,6 +103,7 @@ pub enum Role {
 
 /// A WGSL entry point. In group 0, binding 0 is the call header and binding 1 the dispatch's
 /// arguments, both uniform. Storage buffers follow from binding 2, the read-only ones first.
+/// Its loops must end, and it must write workgroup memory before reading it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Kernel {

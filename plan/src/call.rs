@@ -1,0 +1,123 @@
+//! Binds tensors to a plan's inputs and dimensions.
+
+use crate::error::require;
+use crate::{Error, Extent, Input, Plan, Result, element_count};
+
+/// The most elements in the inputs of one call, and in its outputs.
+const MOST_CALL_ELEMENTS: usize = 1 << 28;
+
+/// A dense, row-major tensor.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tensor<T> {
+    pub shape: Vec<usize>,
+    pub data: Vec<T>,
+}
+
+/// The inputs of one run, from [`Plan::bind`] or [`Plan::encode`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    /// The size of each of the plan's dimensions. The first is the batch.
+    pub dims: Vec<u32>,
+    /// The elements of each of the plan's inputs.
+    pub inputs: Vec<Vec<i32>>,
+}
+
+impl Plan {
+    /// Makes a call from tensors by input name. Names that the model lacks are ignored.
+    pub fn bind(&self, tensors: &[(impl AsRef<str>, Tensor<i64>)]) -> Result<Call> {
+        let mut dims = vec![None; self.dims.len()];
+        let mut inputs = Vec::new();
+        for input in &self.inputs {
+            let Some((_, tensor)) = tensors.iter().find(|(name, _)| name.as_ref() == input.name)
+            else {
+                let names: Vec<_> = self.inputs.iter().map(|input| &input.name).collect();
+                let name = &input.name;
+                return Err(Error::Shape(format!("input {name:?} is missing, of {names:?}")));
+            };
+            self.bind_shape(input, &tensor.shape, &mut dims)?;
+            let narrowed = |&value| i32::try_from(value).map_err(|_| input.out_of_range(value));
+            inputs.push(tensor.data.iter().map(narrowed).collect::<Result<_>>()?);
+        }
+        let call = Call { dims: dims.iter().map(|size| size.unwrap_or(1)).collect(), inputs };
+        self.check(&call)?;
+        Ok(call)
+    }
+
+    fn bind_shape(&self, input: &Input, shape: &[usize], dims: &mut [Option<u32>]) -> Result<()> {
+        let mut bind = |(extent, &length): (&Extent, &usize)| match *extent {
+            Extent::Fixed(fixed) => length == fixed as usize,
+            Extent::Scaled(factor, dim) => {
+                let size = u32::try_from(length / factor as usize).unwrap_or(u32::MAX);
+                length % factor as usize == 0 && *dims[dim].get_or_insert(size) == size
+            }
+        };
+        if shape.len() == input.shape.len() && input.shape.iter().zip(shape).all(&mut bind) {
+            return Ok(());
+        }
+        let spell = |extent: &Extent| match *extent {
+            Extent::Fixed(length) => length.to_string(),
+            Extent::Scaled(factor, dim) => {
+                let factor = if factor == 1 { String::new() } else { format!("{factor}*") };
+                let size = dims[dim].map(|size| format!("={size}")).unwrap_or_default();
+                format!("{factor}{}{size}", self.dims[dim].name.escape_debug())
+            }
+        };
+        let (name, wanted) = (&input.name, input.shape.iter().map(spell).collect::<Vec<_>>());
+        let wanted = wanted.join(", ");
+        Err(Error::Shape(format!("input {name:?} has shape {shape:?}, but must be [{wanted}]")))
+    }
+
+    /// Checks a call's sizes and values.
+    pub fn check(&self, call: &Call) -> Result<()> {
+        self.check_dims(&call.dims)?;
+        let (given, wanted) = (call.inputs.len(), self.inputs.len());
+        require!(given == wanted, Shape, "the call has {given} inputs, not {wanted}");
+        for (input, data) in self.inputs.iter().zip(&call.inputs) {
+            let (name, given) = (&input.name, data.len());
+            let wanted = element_count(&input.shape, &call.dims);
+            require!(given == wanted, Shape, "input {name:?} has {given} elements, not {wanted}");
+            let valid = input.range[0]..=input.range[1];
+            if let Some(&value) = data.iter().find(|value| !valid.contains(value)) {
+                return Err(input.out_of_range(value.into()));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check_dims(&self, sizes: &[u32]) -> Result<()> {
+        let (given, wanted) = (sizes.len(), self.dims.len());
+        require!(given == wanted, Shape, "the call has {given} dimensions, not {wanted}");
+        for (dim, size) in self.dims.iter().zip(sizes) {
+            let (name, max) = (&dim.name, dim.max);
+            let holds = (1..=max).contains(size);
+            require!(holds, Shape, "dimension {name:?} is {size}, but the plan takes 1 to {max}");
+        }
+        let fits = self.call_words(sizes).max(self.result_words(sizes)) <= MOST_CALL_ELEMENTS;
+        require!(fits, Shape, "the call has over {MOST_CALL_ELEMENTS} elements; split its batch");
+        Ok(())
+    }
+
+    /// Cuts the words of the result buffer into the outputs.
+    pub fn split_result(&self, dims: &[u32], mut words: &[f32]) -> Vec<Tensor<f32>> {
+        let cut = |output: &crate::Output| {
+            let (data, rest) = words.split_at(element_count(&output.shape, dims));
+            words = rest;
+            let shape = output.shape.iter().map(|extent| extent.at(dims)).collect();
+            Tensor { shape, data: data.to_vec() }
+        };
+        self.outputs.iter().map(cut).collect()
+    }
+
+    /// How far a value is from the expected one, where the plan's tolerance is the most allowed.
+    pub fn error(expected: f32, value: f32) -> f32 {
+        let (expected, value) = (f64::from(expected), f64::from(value));
+        let error = (value - expected).abs() / expected.abs().max(1.0);
+        if error.is_nan() { f32::INFINITY } else { error as f32 }
+    }
+}
+
+impl Input {
+    fn out_of_range(&self, value: i64) -> Error {
+        Error::Range { input: self.name.clone(), value, range: self.range }
+    }
+}
