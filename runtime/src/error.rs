@@ -1,0 +1,31 @@
+//! What can go wrong while playing a plan.
+
+use std::path::PathBuf;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The plan, one of its files or the call is wrong.
+    #[error(transparent)]
+    Format(#[from] oneplan_format::Error),
+    #[error("cannot read {0:?}: {1}")]
+    Read(PathBuf, std::io::Error),
+    #[error(
+        "there is no GPU adapter: {0}\n  \
+         remedy: install a GPU driver, or a software one such as Mesa's lavapipe"
+    )]
+    NoAdapter(String),
+    #[error("the device lacks the features or limits that this call needs")]
+    Unsupported,
+    #[error(
+        "this GPU computes wrongly: variant {variant:?} gave {found} for a probe whose answer \
+         is {expected}\n  remedy: update the driver, or use another device"
+    )]
+    Probe { variant: String, expected: f32, found: f32 },
+    #[error("the GPU rejected the work: {0}")]
+    Rejected(String),
+    #[error("the GPU device was lost\n  remedy: load the plan again on a new device")]
+    Lost,
+}
