@@ -4,6 +4,7 @@
 //! [`recognise`] covers that with [`layers`], [`schedule`] turns those into dispatches, and
 //! [`emit`] writes the plan. [`reference`] gives the answers that every stage must reproduce.
 
+pub mod cases;
 pub mod error;
 pub mod graph;
 pub mod layers;
