@@ -1,0 +1,13 @@
+import { type DeviceOptions, play } from "./engine.js";
+import type { FileOptions } from "./files.js";
+import { loader } from "./load.js";
+
+export { type ErrorCode, OneplanError } from "./error.js";
+export type { Model, Tensor } from "./model.js";
+export type { Plan } from "./plan.js";
+export type { Choice } from "./text.js";
+
+export interface LoadOptions extends FileOptions, DeviceOptions {}
+
+/** Loads a plan from its URL or its bytes. The model has passed its hashes and a probe when this resolves. */
+export const load = loader<LoadOptions>(play);
