@@ -2,6 +2,7 @@
 
 mod axes;
 mod equation;
+pub mod limits;
 mod op;
 
 use std::fmt;

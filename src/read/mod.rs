@@ -1,1 +1,58 @@
-//! The read stage.
+//! The read stage: ONNX bytes to a [`Graph`]. Opset differences end here.
+//!
+//! `container` checks the file and decodes it into `proto` messages, `body` sorts each list of
+//! nodes, `inline` walks them through function calls, and `lower` restates each operator in a
+//! `draft`, of which the part that the outputs need becomes the graph.
+
+mod body;
+mod census;
+mod constants;
+mod container;
+mod draft;
+mod files;
+mod inline;
+mod inputs;
+mod lower;
+mod obstacle;
+mod proto;
+
+use std::io;
+use std::path::Path;
+
+use bytes::Bytes;
+
+use crate::graph::Graph;
+use crate::{Error, Result};
+
+/// Gives the bytes of an external data file, by its path relative to the model's folder.
+pub type Sidecar<'a> = &'a dyn Fn(&str) -> io::Result<Bytes>;
+
+/// Reads a model from memory. `name` is its file name, without a folder. `sidecar` is only ever
+/// asked for relative paths without `..`.
+pub fn read(name: &str, bytes: Bytes, sidecar: Sidecar) -> Result<Graph> {
+    let model = container::decode(name, &bytes)?;
+    inline::graph(&model, files::Files::new(name, bytes, sidecar))
+}
+
+/// Reads a model, and any external data beside it, from disk.
+pub fn read_file(path: &Path) -> Result<Graph> {
+    let bytes = files::load(path).map_err(|error| files::unloadable(path, &error))?;
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    read(&name, bytes, &|sidecar| files::load(&path.with_file_name(sidecar)))
+}
+
+/// The file decodes, but breaks a rule of ONNX.
+fn malformed(fault: impl std::fmt::Display) -> Error {
+    Error::unreadable(
+        format!("the model is not valid ONNX: {fault}"),
+        "export it again, and confirm the result with onnx.checker.check_model",
+    )
+}
+
+/// The model is past one of the [`limits`](crate::graph::limits).
+fn too_large(what: &str, limit: impl std::fmt::Display) -> Error {
+    Error::refused(
+        format!("the model exceeds the limit of {limit} {what}"),
+        "oneplan is for small transformers (see docs/limits.md); use ONNX Runtime for this one",
+    )
+}

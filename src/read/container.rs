@@ -1,0 +1,82 @@
+//! Decodes a model file, or says what the file is instead.
+
+use bytes::Bytes;
+use prost::Message;
+
+use super::census::{Census, Flaw};
+use super::{proto, too_large};
+use crate::error::Quoted;
+use crate::graph::limits;
+use crate::{Error, Result};
+
+/// The key of `ir_version`, the field that every ONNX writer puts first.
+const FIRST_BYTE: u8 = 0x08;
+const FETCH_AGAIN: &str = "download or export the file again";
+
+pub fn decode(name: &str, bytes: &Bytes) -> Result<proto::Model> {
+    if let Some(error) = impostor(name, bytes) {
+        return Err(error);
+    }
+    if bytes.len() as u64 > limits::FILE_BYTES {
+        return Err(too_large("bytes in a file", limits::FILE_BYTES));
+    }
+    let flawed = |flaw| flawed(name, bytes, flaw);
+    let census = Census::of(bytes, limits::STRUCTURE_BYTES).map_err(flawed)?;
+    if census.nodes > limits::NODES {
+        return Err(too_large("nodes", limits::NODES));
+    }
+    if census.structure_bytes > limits::STRUCTURE_BYTES {
+        return Err(too_large("bytes of nodes and attributes", limits::STRUCTURE_BYTES));
+    }
+    let model = proto::Model::decode(bytes.clone()).map_err(|_| flawed(Flaw::Garbled))?;
+    if model.graph.is_none() || model.opsets.is_empty() {
+        // A cut between two fields leaves valid protobuf, and writers put the opsets last.
+        return Err(flawed(Flaw::CutShort(1)));
+    }
+    Ok(model)
+}
+
+/// Recognises the files that commonly arrive in place of a model or its data.
+pub fn impostor(name: &str, bytes: &[u8]) -> Option<Error> {
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
+    let opens_with = |start: &str| {
+        text.get(..start.len()).is_some_and(|text| text.eq_ignore_ascii_case(start.as_bytes()))
+    };
+    let (what, remedy) = if bytes.is_empty() {
+        ("is empty", FETCH_AGAIN)
+    } else if opens_with("version https://git-lfs") {
+        ("is a Git LFS pointer, not the file that it points to", "run `git lfs pull`")
+    } else if ["<!doctype html", "<html", "<head", "<body", "<!--"].into_iter().any(opens_with) {
+        (
+            "is an HTML page, probably a server's error or preview page",
+            "download it from the raw file's address (on Hugging Face, /resolve/ and not /blob/)",
+        )
+    } else if bytes.starts_with(b"PK\x03\x04") {
+        (
+            "is a ZIP archive, such as a PyTorch checkpoint",
+            "unpack the archive, or export the checkpoint with torch.onnx.export",
+        )
+    } else {
+        return None;
+    };
+    Some(Error::unreadable(format!("{} {what}", Quoted(name)), remedy))
+}
+
+fn flawed(name: &str, bytes: &[u8], flaw: Flaw) -> Error {
+    let (name, length) = (Quoted(name), bytes.len() as u64);
+    match flaw {
+        _ if bytes.first() != Some(&FIRST_BYTE) => Error::unreadable(
+            format!("{name} is not an ONNX model"),
+            "pass a .onnx file, such as torch.onnx.export writes",
+        ),
+        Flaw::CutShort(missing) => {
+            let whole = length.saturating_add(missing);
+            let cause = format!("{name} is truncated: it has {length} bytes of at least {whole}");
+            Error::unreadable(cause, FETCH_AGAIN)
+        }
+        Flaw::Garbled => Error::unreadable(
+            format!("{name} is damaged: its protobuf does not decode"),
+            FETCH_AGAIN,
+        ),
+    }
+}

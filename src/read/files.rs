@@ -1,0 +1,123 @@
+//! The model file and its external data files.
+
+use std::collections::HashMap;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use bytes::Bytes;
+use itertools::Itertools;
+
+use super::{Sidecar, container, malformed, proto, too_large};
+use crate::error::Quoted;
+use crate::graph::{File, limits};
+use crate::tensor::Place;
+use crate::{Error, Result};
+
+const KEEP_TOGETHER: &str = "put the complete data file beside the model, under that name";
+
+pub struct Files<'a> {
+    pub opened: Vec<File>,
+    index_by_path: HashMap<String, usize>,
+    sidecar: Sidecar<'a>,
+}
+
+impl<'a> Files<'a> {
+    pub fn new(name: &str, bytes: Bytes, sidecar: Sidecar<'a>) -> Self {
+        let index_by_path = HashMap::from([(name.to_owned(), 0)]);
+        Self { opened: vec![File { path: name.to_owned(), bytes }], index_by_path, sidecar }
+    }
+
+    /// The place of bytes that were decoded without copying, and so lie within the model file.
+    pub fn place_in_model(&self, bytes: &[u8]) -> Option<Place> {
+        let model = self.opened[0].bytes.as_ptr_range();
+        let offset = || bytes.as_ptr().addr() - model.start.addr();
+        model.contains(&bytes.as_ptr()).then(|| Place { file: 0, offset: offset() })
+    }
+
+    /// The data of an external tensor. Without a stated length it has the `needed` bytes.
+    pub fn external(&mut self, tensor: &proto::Tensor, needed: usize) -> Result<(Bytes, Place)> {
+        let name = Quoted(&tensor.name);
+        let entry = |key| tensor.external_data.iter().rfind(|entry| entry.key == key);
+        let number = |key, default| match entry(key) {
+            None => Ok(default),
+            Some(entry) => entry.value.parse::<usize>().map_err(|_| {
+                malformed(format!("tensor {name} has the external {key} {}", Quoted(&entry.value)))
+            }),
+        };
+        let (offset, length) = (number("offset", 0)?, number("length", needed)?);
+        let location = entry("location")
+            .ok_or_else(|| malformed(format!("external tensor {name} has no location")))?;
+        let file = self.open(&location.value)?;
+
+        let File { path, bytes } = &self.opened[file];
+        let end = offset.saturating_add(length);
+        if end > bytes.len() {
+            let cause = format!(
+                "the external data file {} is truncated: it has {} bytes, and tensor {name} ends at {end}",
+                Quoted(path),
+                bytes.len(),
+            );
+            let truncated = || Error::unreadable(cause, KEEP_TOGETHER);
+            return Err(container::impostor(path, bytes).unwrap_or_else(truncated));
+        }
+        Ok((bytes.slice(offset..end), Place { file, offset }))
+    }
+
+    fn open(&mut self, location: &str) -> Result<usize> {
+        let path = confined(location).ok_or_else(|| {
+            Error::unreadable(
+                format!("the external data {} is not inside the model's folder", Quoted(location)),
+                "save the model again with a relative location that has no `..`",
+            )
+        })?;
+        if let Some(&index) = self.index_by_path.get(&path) {
+            return Ok(index);
+        }
+        let bytes = (self.sidecar)(&path).map_err(|error| {
+            let cause = format!("the external data file {} {}", Quoted(&path), described(&error));
+            Error::unreadable(cause, KEEP_TOGETHER)
+        })?;
+        self.index_by_path.insert(path.clone(), self.opened.len());
+        self.opened.push(File { path, bytes });
+        Ok(self.opened.len() - 1)
+    }
+}
+
+/// The path in its plainest spelling, if it stays inside a folder on every operating system.
+/// Only the text is judged, so the symbolic links of a Hugging Face cache are followed.
+fn confined(location: &str) -> Option<String> {
+    let escapes = location.starts_with('/')
+        || location.contains(['\\', ':', '\0'])
+        || location.split('/').any(|part| part == "..");
+    let path = location.split('/').filter(|part| !matches!(*part, "" | ".")).join("/");
+    (!escapes && !path.is_empty()).then_some(path)
+}
+
+/// Reads a regular file of a permitted size. A pipe or a device might never end.
+pub fn load(path: &Path) -> io::Result<Bytes> {
+    let metadata = fs::metadata(path)?;
+    if !metadata.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    if metadata.len() > limits::FILE_BYTES {
+        return Err(ErrorKind::FileTooLarge.into());
+    }
+    fs::read(path).map(Bytes::from)
+}
+
+pub fn unloadable(path: &Path, error: &io::Error) -> Error {
+    if error.kind() == ErrorKind::FileTooLarge {
+        return too_large("bytes in a file", limits::FILE_BYTES);
+    }
+    let cause = format!("{path:?} {}", described(error));
+    Error::unreadable(cause, "pass the path of a readable .onnx file")
+}
+
+fn described(error: &io::Error) -> String {
+    match error.kind() {
+        ErrorKind::NotFound => "does not exist".to_owned(),
+        ErrorKind::FileTooLarge => format!("exceeds the limit of {} bytes", limits::FILE_BYTES),
+        _ => format!("cannot be read: {error}"),
+    }
+}

@@ -1,0 +1,136 @@
+//! The Attention operator, and ONNX Runtime's fused forms of attention.
+
+use super::{Call, unsupported};
+use crate::Result;
+use crate::graph::{Op, ValueId};
+use crate::scalar::{Binary, Unary};
+use crate::tensor::Dtype;
+
+/// Query, key and value.
+type Triple = [ValueId; 3];
+
+const SWAP_HEADS_AND_ROWS: [usize; 4] = [0, 2, 1, 3];
+
+pub fn standard(c: &Call) -> Result<ValueId> {
+    // The mode only chooses what a fourth output would show, and softmax is always done in f32.
+    let _ = c.int("qk_matmul_output_mode");
+    c.choice("softmax_precision", 1, &[1, 10, 11, 16])?;
+    c.expect("left_window_size", -1)?;
+    c.expect("right_window_size", -1)?;
+    let heads = [c.size("q_num_heads")?, c.size("kv_num_heads")?];
+    if heads[0] != heads[1] {
+        return Err(unsupported("queries and keys have different numbers of heads").into());
+    }
+    let given = [c.input(0)?, c.input(1)?, c.input(2)?];
+    // Exporters may state the number of heads even when the inputs have an axis for them.
+    let heads = heads[0].filter(|_| given.iter().all(|&x| c.likely_rank(x) != Some(4)));
+    let [query, key, value] = heads.map_or(given, |heads| given.map(|x| split_heads(c, x, heads)));
+
+    let mut scores = scores(c, query, key, c.float("scale"));
+    if let Some(cap) = c.float("softcap").filter(|&cap| cap != 0.0) {
+        scores = c.scaled(c.unary(Unary::Tanh, c.div(scores, c.number(cap))), cap);
+    }
+    if c.flag("is_causal", false)? {
+        let rows = c.unsqueeze(c.positions(query, 2), &[1]);
+        let visible = c.binary(Binary::LessOrEqual, c.positions(key, 2), rows);
+        scores = c.add(scores, penalty(c, visible, f32::NEG_INFINITY));
+    }
+    let mask = c.optional(3).map(|mask| additive_mask(c, mask, key)).transpose()?;
+    let mut weights = c.apply(Op::Softmax { axis: -1 }, &[c.biased(scores, mask)]);
+    if mask.is_some() {
+        // A row with no visible key gives zeros.
+        weights = c.select(c.unary(Unary::IsNaN, weights), c.number(0.0), weights);
+    }
+    let mixed = c.matmul(weights, value);
+    Ok(if heads.is_some() { merge_heads(c, mixed) } else { mixed })
+}
+
+fn additive_mask(c: &Call, mut mask: ValueId, key: ValueId) -> Result<ValueId> {
+    if c.version >= 24 {
+        // A mask with fewer keys is padded from here on, so it must not be left to broadcast.
+        let leading = c.apply(Op::Shape { start: 0, end: Some(-1) }, &[mask]);
+        let keys = c.apply(Op::Shape { start: 2, end: Some(3) }, &[key]);
+        mask = c.reshape_to(mask, c.apply(Op::Concat { axis: 0 }, &[leading, keys]));
+    }
+    match c.dtype(mask) {
+        Dtype::Bool => Ok(penalty(c, mask, f32::NEG_INFINITY)),
+        dtype if dtype.is_float() => Ok(mask),
+        _ => Err(unsupported("the attention mask is neither boolean nor float").into()),
+    }
+}
+
+/// `com.microsoft.Attention` and `QAttention`, given their inputs' projection by the merged weights.
+pub fn merged(c: &Call, projected: ValueId, mask: usize, bias: Option<ValueId>) -> Result<ValueId> {
+    c.expect("do_rotary", 0)?;
+    c.expect("past_present_share_buffer", 0)?;
+    let sizes = c.ints("qkv_hidden_sizes").map(|sizes| c.vector(sizes));
+    fused(c, thirds(c, projected, sizes), c.optional(mask), bias)
+}
+
+/// `com.microsoft.MultiHeadAttention`, with a separate query, key and value.
+pub fn multi_head(c: &Call) -> Result<ValueId> {
+    let mut triple = [c.input(0)?, c.input(1)?, c.input(2)?];
+    if let Some(bias) = c.optional(3) {
+        let widths = triple.map(|x| c.apply(Op::Shape { start: 2, end: None }, &[x]));
+        let biases = thirds(c, bias, Some(c.apply(Op::Concat { axis: 0 }, &widths)));
+        triple = [0, 1, 2].map(|part| c.add(triple[part], biases[part]));
+    }
+    fused(c, triple, c.optional(4), c.optional(5))
+}
+
+fn fused(
+    c: &Call,
+    triple: Triple,
+    mask: Option<ValueId>,
+    bias: Option<ValueId>,
+) -> Result<ValueId> {
+    c.expect("unidirectional", 0)?;
+    let heads = c.positive("num_heads")?;
+    let hidden = c.float("mask_filter_value").unwrap_or(-10_000.0);
+    let [query, key, value] = triple.map(|x| split_heads(c, x, heads));
+    let scores = scores(c, query, key, c.float("scale").filter(|&scale| scale != 0.0));
+    let mask = mask.map(|mask| penalty(c, visible_keys(c, mask, key), hidden));
+    let weights = c.apply(Op::Softmax { axis: -1 }, &[c.biased(c.biased(scores, bias), mask)]);
+    Ok(merge_heads(c, c.matmul(weights, value)))
+}
+
+/// ONNX Runtime's integer masks: a length per sequence, a flag per key, or one per query and key.
+fn visible_keys(c: &Call, mask: ValueId, key: ValueId) -> ValueId {
+    let is_set = |flags| c.binary(Binary::Greater, flags, c.integer(0, c.dtype(mask)));
+    match c.likely_rank(mask) {
+        Some(1) => {
+            let batch = c.apply(Op::Shape { start: 0, end: Some(1) }, &[key]);
+            let lengths = c.cast(c.reshape_to(c.with_rank(mask, 1), batch), Dtype::I64);
+            c.binary(Binary::Less, c.positions(key, 2), c.unsqueeze(lengths, &[1, 2, 3]))
+        }
+        Some(3) => is_set(c.unsqueeze(c.with_rank(mask, 3), &[1])),
+        _ => is_set(c.unsqueeze(c.with_rank(mask, 2), &[1, 2])),
+    }
+}
+
+fn thirds(c: &Call, x: ValueId, sizes: Option<ValueId>) -> Triple {
+    let pieces = c.node(Op::Split { axis: -1 }, &[Some(x), sizes], 3);
+    [pieces[0], pieces[1], pieces[2]]
+}
+
+/// `[batch, rows, width]` to `[batch, heads, rows, width / heads]`.
+fn split_heads(c: &Call, x: ValueId, heads: usize) -> ValueId {
+    c.transpose(c.reshape(c.with_rank(x, 3), &[0, 0, heads as i64, -1]), &SWAP_HEADS_AND_ROWS)
+}
+
+fn merge_heads(c: &Call, x: ValueId) -> ValueId {
+    c.reshape(c.transpose(x, &SWAP_HEADS_AND_ROWS), &[0, 0, -1])
+}
+
+fn scores(c: &Call, query: ValueId, key: ValueId, scale: Option<f32>) -> ValueId {
+    let products = c.matmul(query, c.transpose(key, &[0, 1, 3, 2]));
+    match scale {
+        Some(scale) => c.scaled(products, scale),
+        None => c.div(products, c.unary(Unary::Sqrt, c.cast(c.length(query, 3), Dtype::F32))),
+    }
+}
+
+/// What a mask adds to scores: nothing where a key is visible, and `hidden` elsewhere.
+fn penalty(c: &Call, visible: ValueId, hidden: f32) -> ValueId {
+    c.select(visible, c.number(0.0), c.number(hidden))
+}
