@@ -2,6 +2,7 @@
 
 mod fast;
 mod reproducible;
+pub mod rows;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
 
