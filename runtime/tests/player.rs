@@ -104,8 +104,8 @@ fn skips_a_dispatch_only_while_its_input_and_the_dimensions_stay() {
         (outputs[0].data[0], outputs[1].data[0])
     };
     // The probe was the first run.
-    assert_eq!(run(&[1, 1], 1), (30.0, 2.0));
-    assert_eq!(run(&[2, 2], 1), (50.0, 2.0));
+    assert_eq!(run(&[1, 1], 2), (40.0, 2.0));
+    assert_eq!(run(&[2, 2], 2), (60.0, 2.0));
     assert_eq!(run(&[2, 2], 3), (70.0, 3.0));
     assert_eq!(run(&[2, 2, 0, 0], 3), (70.0, 4.0));
 }
