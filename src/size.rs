@@ -50,6 +50,10 @@ impl Size {
         Some(Self { factor: self.factor / divisor.factor, dims })
     }
 
+    pub fn renumbered(&self, new_id: impl Fn(DimId) -> DimId) -> Self {
+        self.dims.iter().fold(self.factor.into(), |size, &dim| &size * &Self::dim(new_id(dim)))
+    }
+
     /// Spells the size, given the name of each dimension.
     pub fn spelled(&self, name: impl Fn(DimId) -> String) -> String {
         let factor = (self.factor != 1 || self.dims.is_empty()).then(|| self.factor.to_string());

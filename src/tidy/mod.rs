@@ -1,1 +1,112 @@
-//! The tidy stage.
+//! Restates an ONNX graph as tensor algebra, so that exporter differences end here.
+//!
+//! One pass evaluates the graph symbolically. Shape plumbing is computed away, layout operators
+//! regroup a view's digits, constant subgraphs become weight recipes, every mask becomes a truth
+//! table, and every matrix product becomes a sum of products. This stage knows no transformers.
+
+mod algebra;
+mod arithmetic;
+mod constants;
+mod contraction;
+mod dims;
+mod indexing;
+mod indices;
+mod layout;
+mod lower;
+mod masks;
+mod movement;
+mod narrow;
+mod sizes;
+mod trouble;
+mod value;
+
+pub use algebra::{Algebra, Operation, Role, TermId, Test, View, scalar};
+pub use dims::{Dim, Dims};
+pub use layout::{Digit, Layout, extent, merged};
+use lower::Lowering;
+use trouble::Trouble;
+pub use trouble::USE_KNOWN_LAYERS;
+
+use crate::error::Quoted;
+use crate::graph::{self, Extent, Graph};
+use crate::size::Size;
+use crate::{Error, Result};
+
+/// A plan's call header has room for these and for the batch.
+const MOST_DIMS: usize = 14;
+/// A plan's call header has one bit for each.
+const MOST_INPUTS: usize = 31;
+
+#[derive(Debug)]
+pub struct Tidy {
+    pub algebra: Algebra,
+    pub dims: Dims,
+    /// The shape of each of the graph's inputs.
+    pub inputs: Vec<Vec<Size>>,
+    pub outputs: Vec<View>,
+}
+
+pub fn tidy(graph: &Graph) -> Result<Tidy> {
+    let mut dims = Dims::default();
+    'attempt: loop {
+        let inputs = input_shapes(graph, &mut dims)?;
+        let mut lowering = Lowering::new(graph, dims, &inputs);
+        for (id, node) in graph.nodes.iter().enumerate() {
+            match lowering.lower(id) {
+                Ok(()) => {}
+                Err(Trouble::Refused(refusal)) => return Err(refusal.at(&node.origin).into()),
+                Err(Trouble::SameDims(a, b)) => {
+                    dims = lowering.dims.joining(a, b);
+                    continue 'attempt;
+                }
+            }
+        }
+        let outputs = graph.outputs.iter().map(|output| output_view(&mut lowering, output));
+        let outputs = outputs.collect::<Result<_>>()?;
+        return Ok(Tidy { algebra: lowering.algebra, dims: lowering.dims, inputs, outputs });
+    }
+}
+
+fn input_shapes(graph: &Graph, dims: &mut Dims) -> Result<Vec<Vec<Size>>> {
+    let mut shapes = Vec::new();
+    for input in &graph.inputs {
+        let name = Quoted(&input.name);
+        if input.dtype.is_float() {
+            return Err(Error::refused(
+                format!("the input {name} holds floats, but plans take token ids and masks"),
+                "export masks as integers or booleans; run models of images, sound or other \
+                 features with ONNX Runtime",
+            ));
+        }
+        let size = |extent: &Extent| match extent {
+            Extent::Fixed(length) => Size::from(*length),
+            Extent::Named(name) => dims.named(name),
+        };
+        let shape = Vec::from_iter(input.shape.iter().take(lower::MOST_RANK + 1).map(size));
+        let elements = shape.iter().product::<Size>().factor();
+        if shape.len() > lower::MOST_RANK || !(1..=i32::MAX as usize).contains(&elements) {
+            let difference = format!("the input {name} is empty or far too large");
+            return Err(Error::refused(difference, "export the model with real example inputs"));
+        }
+        shapes.push(shape);
+        if dims.list.len() > MOST_DIMS || shapes.len() > MOST_INPUTS {
+            return Err(Error::refused(
+                format!("a plan has at most {MOST_INPUTS} inputs and {MOST_DIMS} dynamic axes"),
+                "give axes that are always equal the same name, and export without a cache",
+            ));
+        }
+    }
+    Ok(shapes)
+}
+
+fn output_view(lowering: &mut Lowering, output: &graph::Output) -> Result<View> {
+    let value = lowering.value(output.value);
+    let is_computed = value.as_constant().is_none();
+    match lowering.computed(value) {
+        Ok(computed) if is_computed && computed.dtype.is_float() => Ok(computed.view),
+        _ => Err(Error::refused(
+            format!("the output {} is not floats that a layer computes", Quoted(&output.name)),
+            "export the scores themselves, and compute such outputs from them in the caller",
+        )),
+    }
+}

@@ -1,0 +1,196 @@
+//! Sends each ONNX node to the rule that restates it.
+
+use super::algebra::{Algebra, Operation, View};
+use super::dims::Dims;
+use super::layout::Layout;
+use super::trouble::{Lowered, Trouble};
+use super::value::{Computed, Value};
+use crate::graph::{self, Graph, NodeId, Op, ValueId};
+use crate::size::Size;
+use crate::tensor::Dtype;
+
+/// Far above the rank of any tensor in a transformer.
+pub const MOST_RANK: usize = 16;
+
+/// The state of one pass over a graph. Its rules are spread over this module's siblings by topic.
+pub struct Lowering<'a> {
+    graph: &'a Graph,
+    pub inputs: &'a [Vec<Size>],
+    results: Vec<Option<Value>>,
+    pub algebra: Algebra,
+    pub dims: Dims,
+    /// How many more elements of constants may be computed.
+    pub folding_budget: usize,
+}
+
+/// A node's inputs.
+pub struct Arguments(pub Vec<Option<Value>>);
+
+impl Arguments {
+    pub fn optional(&self, index: usize) -> Option<&Value> {
+        self.0.get(index)?.as_ref()
+    }
+
+    pub fn get(&self, index: usize) -> Lowered<&Value> {
+        Ok(self.optional(index).ok_or_else(|| format!("its input {index} is missing"))?)
+    }
+
+    /// The first `count` of them.
+    pub fn first(&self, count: usize) -> Lowered<Vec<Value>> {
+        (0..count).map(|index| self.get(index).cloned()).collect()
+    }
+}
+
+impl<'a> Lowering<'a> {
+    pub fn new(graph: &'a Graph, dims: Dims, inputs: &'a [Vec<Size>]) -> Self {
+        let file_bytes = graph.files.iter().map(|file| file.bytes.len()).sum();
+        Self {
+            graph,
+            inputs,
+            results: vec![None; graph.values.len()],
+            algebra: Algebra::default(),
+            dims,
+            folding_budget: super::constants::folding_budget(file_bytes),
+        }
+    }
+
+    pub fn value(&mut self, id: ValueId) -> Value {
+        match &self.graph.values[id] {
+            graph::Value::Constant(stored) => Value::Constant(stored.clone().into()),
+            graph::Value::Input(input) => {
+                let view = self.algebra.leaf(Operation::Input(*input), &self.inputs[*input]);
+                Value::computed(view, self.graph.inputs[*input].dtype)
+            }
+            graph::Value::Result(_) => self.results[id].clone().expect("nodes are in order"),
+        }
+    }
+
+    pub fn lower(&mut self, id: NodeId) -> Lowered<()> {
+        let node = &self.graph.nodes[id];
+        self.algebra.origin = id;
+        let arguments = node.inputs.iter().map(|input| input.map(|value| self.value(value)));
+        let arguments = Arguments(arguments.collect());
+        let count = node.outputs.len();
+
+        let is_constant = arguments.0.iter().flatten().all(|value| value.as_constant().is_some());
+        let results = if !is_constant {
+            self.restated(&node.op, &arguments, count)?
+        } else if let Some(recipes) = self.as_recipes(&node.op, &arguments, count) {
+            recipes
+        } else {
+            self.folded(&node.op, &arguments, count)?
+        };
+        for (&output, result) in node.outputs.iter().zip(results) {
+            let shape = result.shape();
+            if shape.len() > MOST_RANK || shape.iter().product::<Size>().factor() > 1 << 40 {
+                return Err("its result is absurdly large".into());
+            }
+            self.results[output] = Some(result);
+        }
+        Ok(())
+    }
+
+    pub fn restated(
+        &mut self,
+        op: &Op,
+        arguments: &Arguments,
+        count: usize,
+    ) -> Lowered<Vec<Value>> {
+        let x = arguments.get(0)?;
+        let result = match op {
+            Op::Split { axis } => return self.split(arguments, *axis, count),
+            Op::Identity => x.clone(),
+            Op::Unary(_) | Op::Cast(_) => self.elementwise(op, arguments.first(1)?)?,
+            Op::Binary(_) => self.elementwise(op, arguments.first(2)?)?,
+            Op::Where => self.elementwise(op, arguments.first(3)?)?,
+            Op::CastLike => self.cast(x.clone(), arguments.get(1)?.dtype())?,
+            Op::DequantizeLinear { axis, block } => self.dequantize(arguments, *axis, *block)?,
+
+            Op::MatMul => self.matmul(x, arguments.get(1)?)?,
+            Op::Einsum(equation) => self.einsum(equation, arguments)?,
+            Op::Reduce { reduction, keep_dims, noop_with_empty_axes } => {
+                self.reduce(arguments, *reduction, *keep_dims, *noop_with_empty_axes)?
+            }
+            Op::Softmax { axis } => self.along(Operation::Softmax, x, *axis)?,
+            Op::CumSum { exclusive, reverse } => self.cumsum(arguments, *exclusive || *reverse)?,
+            Op::LayerNormalization { axis, epsilon } => self.norm(arguments, *axis, *epsilon)?,
+
+            Op::Shape { start, end } => super::sizes::shape_of(x, *start, *end),
+            Op::Range => self.range(arguments)?,
+            Op::Reshape { allow_zero } => self.reshape_to(x, arguments.get(1)?, *allow_zero)?,
+            Op::Flatten { axis } => self.flatten(x, *axis)?,
+            Op::Transpose(permutation) => self.transpose(x, permutation)?,
+            Op::Squeeze => self.squeeze(x, arguments.optional(1))?,
+            Op::Unsqueeze => self.unsqueeze(x, arguments.get(1)?)?,
+            Op::Expand => self.expand_to(x, arguments.get(1)?)?,
+            Op::Tile => self.tile(x, arguments.get(1)?)?,
+            Op::Slice => self.slice(arguments)?,
+            Op::Concat { axis } => self.concat(arguments, *axis)?,
+
+            Op::Gather { axis } => self.gather(x, arguments.get(1)?, *axis)?,
+            Op::GatherElements { axis } => self.gather_elements(x, arguments.get(1)?, *axis)?,
+            Op::GatherND { batch_dims: 0 } => self.gather_nd(x, arguments.get(1)?)?,
+            Op::ScatterElements { axis } => self.scatter_elements(arguments, *axis)?,
+            Op::ScatterND => self.scatter_nd(arguments)?,
+            Op::GatherND { .. } => return Err(Trouble::unsupported("gathers batch by batch")),
+            Op::Trilu { .. } => return Err(Trouble::unsupported("builds a triangular mask")),
+        };
+        Ok(vec![result])
+    }
+
+    /// Brings any value into the algebra.
+    pub fn computed(&mut self, value: Value) -> Lowered<Computed> {
+        let (shape, dtype) = (value.shape(), value.dtype());
+        if shape.iter().any(|size| size.factor() == 0) {
+            return Err(Trouble::unsupported("computes with an empty tensor"));
+        }
+        let view = match value {
+            Value::Computed(computed) => computed.view,
+            Value::Constant(weight) => match self.uniform(&weight)? {
+                Some(number) => self.algebra.number(number, &shape),
+                None => self.algebra.weight(&weight, &shape),
+            },
+            Value::Unscaled(unscaled) if unscaled.is_lookup() => {
+                self.lookup(&unscaled.codes, &unscaled.operand)?
+            }
+            Value::Unscaled(unscaled) => {
+                let codes = Value::Constant(unscaled.codes);
+                self.product(Value::Computed(unscaled.operand), codes)?
+            }
+            Value::Indices(indices) if indices.is_uniform() => {
+                self.algebra.number(indices.offset as f64, &shape)
+            }
+            Value::Sizes(sizes) if sizes.items.len() == 1 => {
+                let extent = Operation::Extent(sizes.items[0].size()?);
+                self.algebra.leaf(extent, &shape)
+            }
+            Value::Sizes(_) | Value::Indices(_) | Value::Coordinates(_) => {
+                self.algebra.leaf(Operation::Other("a tensor of positions".into()), &shape)
+            }
+        };
+        Ok(Computed { view, dtype })
+    }
+
+    /// Applies an operation to views, which it first broadcasts against each other.
+    pub fn apply(&mut self, operation: Operation, operands: &[&View]) -> Lowered<View> {
+        let shape = self.common_shape(operands.iter().map(|view| view.layout.shape()))?;
+        let operands = Vec::from_iter(operands.iter().map(|view| view.expanded(&shape)));
+        self.algebra.apply(operation, &operands).ok_or_else(Trouble::mixes_axes)
+    }
+
+    pub fn common_shape(&self, mut shapes: impl Iterator<Item = Vec<Size>>) -> Lowered<Vec<Size>> {
+        shapes.try_fold(Vec::new(), |common, shape| self.dims.broadcast(&common, &shape))
+    }
+
+    /// A `Position` or `Starts` along one dimension of a shape.
+    pub fn marker(&mut self, operation: Operation, shape: &[Size], dim: usize) -> View {
+        let View { term, layout: mut own } = self.algebra.leaf(operation, &shape[dim..=dim]);
+        let mut layout = Layout::repeating(shape);
+        layout.dims[dim] = own.dims.remove(0);
+        View { term, layout }
+    }
+
+    pub fn cast(&mut self, value: Value, dtype: Dtype) -> Lowered<Value> {
+        self.elementwise(&Op::Cast(dtype), vec![value])
+    }
+}

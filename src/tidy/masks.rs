@@ -1,0 +1,194 @@
+//! Masks: whatever a model computes from a few yes-or-no tests becomes one truth table.
+
+use itertools::Itertools;
+use ndarray::{Array1, Dimension};
+
+use super::algebra::{Number, Operation, Test, View};
+use super::constants::exact_numbers;
+use super::layout::Layout;
+use super::lower::Lowering;
+use super::trouble::{Lowered, Trouble};
+use super::value::{Computed, Value};
+use crate::graph::Op;
+use crate::reference;
+use crate::scalar::Binary;
+use crate::size::Size;
+use crate::tensor::{Dtype, Tensor};
+
+/// A table doubles with each test, and real masks have two or three.
+const MOST_TESTS: usize = 8;
+
+impl Lowering<'_> {
+    /// Computes an element-wise operator on masks and numbers by running it on their tables.
+    pub fn elementwise_masks(&mut self, op: &Op, operands: &[Value]) -> Lowered<Option<Value>> {
+        if let Some(result) = self.on_input(op, operands)? {
+            return Ok(Some(result));
+        }
+        let shape = self.common_shape(operands.iter().map(Value::shape))?;
+        let (mut tables, mut tests) = (Vec::new(), Vec::<View>::new());
+        // Constants come last, as only they cost anything to look at.
+        let by_cost = operands.iter().enumerate().sorted_by_key(|(_, v)| v.as_constant().is_some());
+        for (index, operand) in by_cost {
+            let Some(view) = self.as_table(operand)? else { return Ok(None) };
+            let view = view.expanded(&shape);
+            let mut bits = Vec::new();
+            for test in self.algebra.operands(&view) {
+                let test = View { layout: simplest(&test.layout), ..test };
+                bits.push(tests.iter().position(|known| *known == test).unwrap_or(tests.len()));
+                tests.extend((!tests.contains(&test)).then_some(test));
+            }
+            tables.push((index, view.term, bits));
+        }
+        if tests.len() > MOST_TESTS {
+            return Err(Trouble::unsupported("combines a great many masks"));
+        }
+
+        let mut columns = vec![None; operands.len()];
+        for (index, term, bits) in tables {
+            let Operation::Table(entries) = &self.algebra[term].operation else { continue };
+            let column = (0..1 << tests.len()).map(|outcome| entries[picked(outcome, &bits)].0);
+            columns[index] = Some(tensor_of(column, operands[index].dtype()));
+        }
+        let result = reference::evaluate(op, &columns, 1)?.remove(0);
+        let Some(entries) = exact_numbers(&result) else { return Ok(None) };
+        Ok(Some(Value::computed(self.table(tests, entries, &shape)?, result.dtype())))
+    }
+
+    /// A table in canonical form: its tests are in a fixed order, and each of them matters.
+    fn table(&mut self, tests: Vec<View>, entries: Vec<f64>, shape: &[Size]) -> Lowered<View> {
+        let entries = Vec::from_iter(entries.into_iter().map(Number));
+        let outcomes = 0..entries.len();
+        let matters = |bit: &usize| outcomes.clone().any(|i| entries[i] != entries[i ^ (1 << bit)]);
+        let kept = (0..tests.len()).filter(matters).sorted_by_key(|&bit| tests[bit].term);
+        let kept = Vec::from_iter(kept);
+        if kept.is_empty() {
+            return Ok(self.algebra.number(entries[0].0, shape));
+        }
+        let mut table = vec![entries[0]; 1 << kept.len()];
+        for outcome in outcomes {
+            table[picked(outcome, &kept)] = entries[outcome];
+        }
+        self.apply(Operation::Table(table), &Vec::from_iter(kept.iter().map(|&bit| &tests[bit])))
+    }
+
+    /// A view of a table that equals the value, if there is one.
+    pub fn as_table(&mut self, value: &Value) -> Lowered<Option<View>> {
+        match value {
+            Value::Computed(computed) => match self.algebra[computed.view.term].operation {
+                Operation::Table(_) => Ok(Some(computed.view.clone())),
+                Operation::Input(_) if computed.dtype == Dtype::Bool => {
+                    self.tested(&computed.view, Test::Equals(0), false)
+                }
+                _ => self.tested(&computed.view, Test::IsSet, true),
+            },
+            Value::Constant(weight) => match self.numbers(weight)? {
+                Some(numbers) => self.constant_table(&numbers, &weight.shape),
+                None => Ok(None),
+            },
+            Value::Indices(indices) if indices.is_uniform() => {
+                Ok(Some(self.computed(value.clone())?.view))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The table of a constant that has one number at the start of an axis, and one elsewhere.
+    fn constant_table(&mut self, numbers: &[f64], lengths: &[usize]) -> Lowered<Option<View>> {
+        let (Some(&first), Some(&rest)) = (numbers.first(), numbers.last()) else {
+            return Ok(None);
+        };
+        let shape = super::value::sized(lengths);
+        if numbers.iter().all(|&number| number == first) {
+            return Ok(Some(self.algebra.number(first, &shape)));
+        }
+        let marks_start = |&dim: &usize| {
+            let mut elements = ndarray::indices(lengths).into_iter().zip(numbers);
+            elements.all(|(index, &number)| {
+                number == if index.slice()[dim] == 0 { first } else { rest }
+            })
+        };
+        let Some(dim) = (0..lengths.len()).find(marks_start) else { return Ok(None) };
+        self.at_start(&shape, [dim], [rest, first]).map(Some)
+    }
+
+    /// The table that is `first` where the index along each of `dims` is 0, and `rest` elsewhere.
+    pub fn at_start(
+        &mut self,
+        shape: &[Size],
+        dims: impl IntoIterator<Item = usize>,
+        [rest, first]: [f64; 2],
+    ) -> Lowered<View> {
+        let tests =
+            dims.into_iter().map(|dim| self.marker(Operation::Starts, shape, dim)).collect_vec();
+        let mut entries = vec![rest; (1 << tests.len()) - 1];
+        entries.push(first);
+        self.table(tests, entries, shape)
+    }
+
+    /// Casts and comparisons of an input itself, which hold for all of its values.
+    fn on_input(&mut self, op: &Op, operands: &[Value]) -> Lowered<Option<Value>> {
+        let is_input = |value: &Value| {
+            matches!(value, Value::Computed(Computed { view, .. })
+                if matches!(self.algebra[view.term].operation, Operation::Input(_)))
+        };
+        let Some(at) = operands.iter().position(is_input) else { return Ok(None) };
+        let Value::Computed(input) = &operands[at] else { return Ok(None) };
+        let (test, passing) = match *op {
+            Op::Cast(to @ (Dtype::I32 | Dtype::I64)) if input.dtype != Dtype::Bool => {
+                return Ok(Some(Value::computed(input.view.clone(), to)));
+            }
+            Op::Cast(Dtype::Bool) => (Test::Equals(0), false),
+            Op::Binary(binary) if binary.is_comparison() => {
+                let number = self.as_indices(&operands[1 - at])?.filter(|other| other.is_uniform());
+                match number.and_then(|number| comparison(binary, number.offset, at == 1)) {
+                    Some(comparison) => comparison,
+                    None => return Ok(None),
+                }
+            }
+            _ => return Ok(None),
+        };
+        let shape = self.common_shape(operands.iter().map(Value::shape))?;
+        let view = input.view.expanded(&shape);
+        Ok(self.tested(&view, test, passing)?.map(|view| Value::computed(view, Dtype::Bool)))
+    }
+
+    /// The table that is 1 where the outcome of a test of an input is `wanted`.
+    fn tested(&mut self, view: &View, test: Test, wanted: bool) -> Lowered<Option<View>> {
+        let Operation::Input(input) = self.algebra[view.term].operation else { return Ok(None) };
+        let term = self.algebra.leaf(Operation::Passes(input, test), &self.inputs[input]).term;
+        let test = View { term, layout: view.layout.clone() };
+        self.table(vec![test], vec![(!wanted).into(), wanted.into()], &view.layout.shape())
+            .map(Some)
+    }
+}
+
+/// The test, and its outcome, that stands for `input OP number`, or for the reverse.
+fn comparison(op: Binary, number: i64, is_reversed: bool) -> Option<(Test, bool)> {
+    let number = i32::try_from(number).ok()?;
+    let (counts_equal, is_below) = match op {
+        Binary::Equal => return Some((Test::Equals(number), true)),
+        Binary::Less => (false, !is_reversed),
+        Binary::LessOrEqual => (true, !is_reversed),
+        Binary::Greater => (false, is_reversed),
+        Binary::GreaterOrEqual => (true, is_reversed),
+        _ => return None,
+    };
+    Some((Test::Below(number.checked_add((counts_equal == is_below).into())?), is_below))
+}
+
+/// Gathers the given bits of an outcome into an index of a smaller table.
+fn picked(outcome: usize, bits: &[usize]) -> usize {
+    bits.iter().enumerate().map(|(to, from)| (outcome >> from & 1) << to).sum()
+}
+
+fn simplest(layout: &Layout) -> Layout {
+    Layout { dims: layout.dims.iter().map(super::layout::merged).collect() }
+}
+
+fn tensor_of(numbers: impl Iterator<Item = f64>, dtype: Dtype) -> Tensor {
+    let numbers = Array1::from_iter(numbers).into_dyn();
+    match dtype.is_float() {
+        true => Tensor::Float(numbers.mapv(|number| number as f32).into_shared()),
+        false => Tensor::Int(numbers.mapv(|number| number as i64).into_shared(), dtype),
+    }
+}
