@@ -6,6 +6,7 @@
 
 mod call;
 mod evaluate;
+mod parts;
 mod rows;
 
 pub use call::Call;
@@ -220,24 +221,4 @@ pub enum Formula {
     Mul(Box<Formula>, Box<Formula>),
     /// One of `Erf`, `Relu`, `Sigmoid`, `Softplus` and `Tanh`.
     Apply(Unary, Box<Formula>),
-}
-
-impl Kind {
-    /// The layers that this one reads.
-    pub fn operands(&self) -> Vec<LayerId> {
-        match *self {
-            Self::Embed { .. } => vec![],
-            Self::AddPositions { x, .. }
-            | Self::Norm { x, .. }
-            | Self::Linear { x, .. }
-            | Self::Activation { x, .. }
-            | Self::Mean { x, .. }
-            | Self::First { x, .. }
-            | Self::Fill { x, .. }
-            | Self::Softmax { x, .. }
-            | Self::UnitLength { x, .. } => vec![x],
-            Self::Add { a, b } | Self::Dot { a, b, .. } => vec![a, b],
-            Self::Attention(Attention { query, key, value, .. }) => vec![query, key, value],
-        }
-    }
 }

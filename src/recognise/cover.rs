@@ -1,0 +1,129 @@
+//! Covers everything that the outputs need with patterns, and builds a layer from each match.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use itertools::Itertools;
+
+use super::build::{Needs, Parts, build};
+use super::matcher::{Match, best_match};
+use super::miss::{Miss, explain};
+use super::pattern::Pattern;
+use super::slots::{Binding, is_layer_result, width};
+use super::weights::WeightCheck;
+use crate::error::Quoted;
+use crate::graph::{Graph, NodeId, Origin, Value};
+use crate::layers::{Layer, Output};
+use crate::tidy::{Role, TermId, Tidy, USE_KNOWN_LAYERS};
+use crate::{Error, Result};
+
+/// More axes than any layer's result has. Each one more multiplies the ways to try a pattern.
+const MOST_AXES: usize = 8;
+
+pub struct Cover {
+    pub layers: Vec<Layer>,
+    pub outputs: Vec<Output>,
+    pub needs: Needs,
+}
+
+pub fn cover(graph: &Graph, tidy: &mut Tidy, patterns: &[Pattern]) -> Result<Cover> {
+    let matches = matches(graph, tidy, patterns)?;
+    let algebra = &tidy.algebra;
+    let ids = HashMap::from_iter(matches.keys().copied().zip(0..));
+    let (mut layers, mut needs) = (Vec::new(), Needs::default());
+    let (mut credits, mut weights) = (Credits::new(graph), WeightCheck::new(graph));
+    for (term, found) in matches {
+        let pattern = found.pattern;
+        let refused =
+            |difference| Miss { pattern, term, progress: 0, difference }.refusal(graph, algebra);
+        let nodes = credits.claim(found.covered.iter().map(|&term| algebra.origin_of(term)));
+        let parts = Parts { found, layers: &ids, dims: &mut tidy.dims, needs: &mut needs };
+        let kind = build(parts).map_err(refused)?;
+        weights
+            .check(&kind)
+            .map_err(|refusal| refusal.at(&graph.nodes[algebra.origin_of(term)].origin))?;
+        let rows = algebra[term].axes.iter().filter(|axis| axis.role != Role::Feature);
+        let rows = rows.map(|axis| &axis.size).product();
+        let width =
+            width(algebra, term).fixed().ok_or_else(|| refused("its width is dynamic".into()))?;
+        layers.push(Layer { kind, rows, width, pattern: pattern.name.clone(), nodes });
+    }
+
+    let mut outputs = Vec::new();
+    for (output, view) in graph.outputs.iter().zip(&tidy.outputs) {
+        let layer = ids[&view.term];
+        if let Value::Result(node) = graph.values[output.value] {
+            let nodes = &mut layers[layer].nodes;
+            *nodes = nodes.drain(..).merge(credits.claim([node])).dedup().collect();
+        }
+        outputs.push(Output { name: output.name.clone(), shape: view.layout.shape(), layer });
+    }
+    Ok(Cover { layers, outputs, needs })
+}
+
+/// Works back from the outputs. Each match names the terms that need a match in turn.
+fn matches<'p>(
+    graph: &Graph,
+    tidy: &Tidy,
+    patterns: &'p [Pattern],
+) -> Result<BTreeMap<TermId, Match<'p>>> {
+    let algebra = &tidy.algebra;
+    let mut waiting = BTreeSet::new();
+    for (output, view) in graph.outputs.iter().zip(&tidy.outputs) {
+        if !is_layer_result(&algebra[view.term].operation) || !algebra.is_whole(view) {
+            return Err(Error::refused(
+                format!(
+                    "the output {} is not a layer's result in its own order",
+                    Quoted(&output.name)
+                ),
+                "return that result as it is, batch first, and rearrange it in the caller",
+            ));
+        }
+        waiting.insert(view.term);
+    }
+    let mut matches = BTreeMap::new();
+    while let Some(term) = waiting.pop_last() {
+        if algebra[term].axes.len() > MOST_AXES {
+            let refusal =
+                crate::Refusal::new("its result has more axes than any layer's", USE_KNOWN_LAYERS);
+            return Err(refusal.at(&graph.nodes[algebra.origin_of(term)].origin).into());
+        }
+        let found = best_match(algebra, patterns, term)
+            .map_err(|closest| explain(graph, algebra, patterns, term, closest))?;
+        waiting.extend(found.slots.values().filter_map(|binding| match binding {
+            Binding::Tensor { term, .. } => Some(*term),
+            _ => None,
+        }));
+        matches.insert(term, found);
+    }
+    Ok(matches)
+}
+
+/// Gives each ONNX node to the first layer that needs it.
+struct Credits<'a> {
+    graph: &'a Graph,
+    is_claimed: Vec<bool>,
+}
+
+impl<'a> Credits<'a> {
+    fn new(graph: &'a Graph) -> Self {
+        Self { graph, is_claimed: vec![false; graph.nodes.len()] }
+    }
+
+    /// These nodes, and every node before them that has no layer yet.
+    fn claim(&mut self, own: impl IntoIterator<Item = NodeId>) -> Vec<Origin> {
+        let (mut waiting, mut origins) = (Vec::from_iter(own), BTreeSet::new());
+        while let Some(id) = waiting.pop() {
+            let node = &self.graph.nodes[id];
+            self.is_claimed[id] = true;
+            origins.insert(&node.origin);
+            for &input in node.inputs.iter().flatten() {
+                if let Value::Result(source) = self.graph.values[input]
+                    && !std::mem::replace(&mut self.is_claimed[source], true)
+                {
+                    waiting.push(source);
+                }
+            }
+        }
+        origins.into_iter().cloned().collect()
+    }
+}

@@ -1,0 +1,181 @@
+//! The inputs and dimensions of a model: their ranges, their bounds, and which is the batch.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use super::build::Needs;
+use super::cover::Cover;
+use crate::error::Quoted;
+use crate::graph::Graph;
+use crate::layers::{BATCH, Dim, Input, InputId, Model};
+use crate::size::{DimId, Size};
+use crate::tensor::Dtype;
+use crate::tidy::{self, Tidy};
+use crate::{Error, Result};
+
+/// The batch that a call may bring unless `--dim` says otherwise. Runtimes split large ones.
+const MOST_CASES: usize = 1 << 16;
+/// One case's result of any layer must fit a storage binding of WebGPU's default size.
+const MOST_ELEMENTS: usize = (128 << 20) / size_of::<f32>();
+
+pub fn model(
+    graph: &Graph,
+    tidy: &Tidy,
+    cover: Cover,
+    bounds: &BTreeMap<String, usize>,
+) -> Result<Model> {
+    let Cover { layers, outputs, needs } = cover;
+    let inputs = graph.inputs.iter().zip(&tidy.inputs).enumerate().map(|(id, (input, shape))| {
+        let range = range(graph, id, &needs)?;
+        Ok::<_, Error>(Input {
+            name: input.name.clone(),
+            dtype: input.dtype,
+            shape: shape.clone(),
+            range,
+        })
+    });
+    let mut model =
+        Model { dims: vec![], inputs: inputs.try_collect()?, layers, outputs, text: None };
+    if let Some(output) =
+        model.outputs.iter().find(|o| o.shape.iter().any(|size| size.dims().len() > 1))
+    {
+        return Err(Error::refused(
+            format!("an axis of the output {} merges dynamic axes", Quoted(&output.name)),
+            "return it without that reshape",
+        ));
+    }
+
+    let batch = dynamic_batch(&model);
+    let others = (0..tidy.dims.list.len()).filter(|&dim| Some(dim) != batch).collect_vec();
+    let renumbered = |dim| others.iter().position(|&other| other == dim).map_or(BATCH, |at| at + 1);
+    model.sizes_mut().for_each(|size| *size = size.renumbered(renumbered));
+    let batch = match batch {
+        Some(batch) => bounded(&tidy.dims.list[batch], bounds)?.unwrap_or_else(|| Dim {
+            name: tidy.dims.list[batch].names[0].clone(),
+            max: MOST_CASES,
+        }),
+        None => added_batch(&mut model, &needs, &tidy.dims.list),
+    };
+    model.dims.push(batch);
+    let mut unbound = Vec::new();
+    for dim in others.iter().map(|&dim| &tidy.dims.list[dim]) {
+        match bounded(dim, bounds)? {
+            Some(bounded) => model.dims.push(bounded),
+            None => unbound.push(&dim.names[0]),
+        }
+    }
+    if !unbound.is_empty() {
+        let flags =
+            unbound.iter().map(|name| format!("--dim {}=MAX", name.escape_debug())).join(" ");
+        return Err(Error::refused(
+            format!(
+                "nothing bounds the dynamic axes {}",
+                unbound.iter().map(|name| Quoted(name)).join(", ")
+            ),
+            format!("give the greatest size that you need: {flags}"),
+        ));
+    }
+    check_size(&model)?;
+    Ok(model)
+}
+
+fn range(graph: &Graph, id: InputId, needs: &Needs) -> Result<[i32; 2]> {
+    let input = &graph.inputs[id];
+    let is_flag = input.dtype == Dtype::Bool || needs.flags.contains(&id);
+    let bits = input.dtype.bits().min(32) - usize::from(input.dtype.is_signed_integer());
+    let greatest = i32::try_from((1_i64 << bits) - 1).unwrap_or(i32::MAX);
+    Ok(match needs.entries.get(&id) {
+        Some(3..) if is_flag => {
+            return Err(Error::refused(
+                format!(
+                    "the input {} is used both as token ids and as a number",
+                    Quoted(&input.name)
+                ),
+                "derive masks by comparing the ids with the padding id",
+            ));
+        }
+        Some(&entries) => [0, i32::try_from(entries - 1).map_or(greatest, |n| n.min(greatest))],
+        None if is_flag => [0, 1],
+        None => [if input.dtype.is_signed_integer() { -greatest - 1 } else { 0 }, greatest],
+    })
+}
+
+/// The dimension that leads every output, if no layer looks along it.
+fn dynamic_batch(model: &Model) -> Option<DimId> {
+    let &[batch] = model.outputs.first()?.shape.first()?.dims() else { return None };
+    let has_batch = |size: &Size| size.dims().contains(&batch);
+    let only_leads = |shape: &[Size]| !shape.iter().skip(1).any(has_batch);
+    let leads = |shape: &[Size]| shape.first().is_some_and(has_batch) && only_leads(shape);
+    let mut layers = model.layers.iter();
+    let is_independent = model.outputs.iter().all(|output| leads(&output.shape))
+        && model.inputs.iter().all(|input| only_leads(&input.shape))
+        && layers.all(|layer| !layer.kind.clone().runs_mut().into_iter().any(|run| has_batch(run)));
+    is_independent.then_some(batch)
+}
+
+/// Lets a call stack any number of a model's fixed batches, where that keeps them independent.
+fn added_batch(model: &mut Model, needs: &Needs, others: &[tidy::Dim]) -> Dim {
+    let mut name = "batch".to_owned();
+    while others.iter().any(|dim| dim.names.contains(&name)) {
+        name.push('_');
+    }
+    let lead = |shape: &[Size]| shape.first().and_then(Size::fixed).filter(|_| shape.len() > 1);
+    let Some(fixed) = lead(&model.outputs[0].shape) else { return Dim { name, max: 1 } };
+    let inputs = model.inputs.iter().map(|input| lead(&input.shape) == Some(fixed)).collect_vec();
+    let layers =
+        model.sources().iter().map(|sources| sources.iter().any(|&id| inputs[id])).collect_vec();
+    let stacks = model.outputs.iter().all(|o| layers[o.layer] && lead(&o.shape) == Some(fixed))
+        && !needs.shared_inputs.iter().any(|&id| inputs[id])
+        && !needs.shared_layers.iter().any(|&id| layers[id]);
+    if !stacks {
+        return Dim { name, max: 1 };
+    }
+    let stacked = itertools::chain!(
+        model
+            .inputs
+            .iter_mut()
+            .zip(inputs)
+            .filter(|(_, has)| *has)
+            .map(|(input, _)| &mut input.shape[0]),
+        model
+            .layers
+            .iter_mut()
+            .zip(layers)
+            .filter(|(_, has)| *has)
+            .map(|(layer, _)| &mut layer.rows),
+        model.outputs.iter_mut().map(|output| &mut output.shape[0]),
+    );
+    stacked.for_each(|size| *size = &*size * &Size::dim(BATCH));
+    Dim { name, max: (MOST_CASES / fixed).max(1) }
+}
+
+/// A dimension with the bound that the user gives, or else the one that the graph implies.
+fn bounded(dim: &tidy::Dim, bounds: &BTreeMap<String, usize>) -> Result<Option<Dim>> {
+    let name = dim.names[0].clone();
+    let given = dim.names.iter().filter_map(|name| bounds.get(name)).min().copied();
+    let most = dim.implied_max.unwrap_or(MOST_ELEMENTS);
+    if let Some(given) = given.filter(|given| !(1..=most).contains(given)) {
+        return Err(Error::refused(
+            format!("the axis {} cannot be {given}: the model takes 1 to {most}", Quoted(&name)),
+            "choose a bound in that range",
+        ));
+    }
+    Ok(given.or(dim.implied_max).map(|max| Dim { name, max }))
+}
+
+fn check_size(model: &Model) -> Result<()> {
+    let mut one_case = model.dims.iter().map(|dim| dim.max).collect_vec();
+    one_case[BATCH] = 1;
+    let inputs =
+        model.inputs.iter().map(|input| input.shape.iter().product::<Size>().at(&one_case));
+    let results =
+        model.layers.iter().map(|layer| layer.rows.at(&one_case).saturating_mul(layer.width));
+    match inputs.chain(results).max() {
+        Some(most) if most > MOST_ELEMENTS => Err(Error::refused(
+            format!("one case needs a tensor of {most} elements, and the limit is {MOST_ELEMENTS}"),
+            "lower the bounds with --dim, or export the model for shorter inputs",
+        )),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,334 @@
+//! The one matcher. It walks a pattern and the algebra together, with a dimension per named axis.
+//!
+//! It knows that sums, products and maxima commute, that products associate, and that a number
+//! moves freely through a product or a summation. Everything else must be the same.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use super::miss::{Miss, describe};
+use super::pattern::{Class, Expr, Pattern, Runner, Slot};
+use super::product::{Coefficient, factorings};
+use super::slots::{Binding, Scope, bind};
+use crate::size::Size;
+use crate::tidy::{Algebra, Layout, Operation, Role, TermId, View, extent};
+
+/// What a pattern's names stand for at one place in a model.
+#[derive(Clone, Debug)]
+pub struct Match<'p> {
+    pub pattern: &'p Pattern,
+    pub form: &'p Expr,
+    pub slots: BTreeMap<&'p str, Binding>,
+    pub axes: BTreeMap<&'p str, Size>,
+    /// The terms that the pattern accounts for.
+    pub covered: Vec<TermId>,
+    /// How many operators and slots of the pattern have been found.
+    pub progress: usize,
+    /// The numbers of the innermost product, as far as it has been matched.
+    coefficient: Coefficient<'p>,
+}
+
+pub struct Matcher<'a, 'p> {
+    algebra: &'a Algebra,
+    closest: Option<Miss<'p>>,
+}
+
+/// The match that accounts for the most, or else the attempt that came closest. Among equals, one
+/// that shares nothing wins: seven queries of one context, not seven cases that share a context.
+pub fn best_match<'p>(
+    algebra: &Algebra,
+    patterns: &'p [Pattern],
+    term: TermId,
+) -> Result<Match<'p>, Option<Miss<'p>>> {
+    let mut matcher = Matcher { algebra, closest: None };
+    let mut matches = Vec::new();
+    for pattern in patterns {
+        for layout in divisions(algebra, pattern, term) {
+            let names = Vec::from_iter(pattern.axes.iter().map(String::as_str));
+            let axes = BTreeMap::from_iter(names.iter().copied().zip(layout.shape()));
+            let view = View { term, layout };
+            for form in &pattern.forms {
+                let (slots, covered, coefficient) = Default::default();
+                let axes = axes.clone();
+                let start = Match { pattern, form, slots, axes, covered, progress: 0, coefficient };
+                matches.extend(matcher.expr(form, &view, &Scope(names.clone()), start));
+            }
+        }
+    }
+    // A pattern that is all coefficient matches any term, as 1 times itself.
+    matches.retain(|found| !found.covered.is_empty());
+    let shares = |found: &Match| found.slots.values().any(Binding::is_shared);
+    let best = matches.into_iter().min_by_key(|found| (Reverse(found.progress), shares(found)));
+    best.ok_or(matcher.closest)
+}
+
+/// Every way to share out a term's axes, in order, among the axes of a pattern's result.
+fn divisions(algebra: &Algebra, pattern: &Pattern, term: TermId) -> Vec<Layout> {
+    let digits = algebra.whole(term).layout.dims.concat();
+    let is_row = |axis: usize| algebra[term].axes[axis].role != Role::Feature;
+    let owners = (0..pattern.axes.len()).combinations_with_replacement(digits.len());
+    let fits = |owners: &Vec<usize>| {
+        let owner_is_row = owners.iter().map(|&owner| pattern.rows.contains(&pattern.axes[owner]));
+        owner_is_row.eq((0..digits.len()).map(is_row))
+    };
+    let layout = |owners: Vec<usize>| {
+        let mut dims = vec![Vec::new(); pattern.axes.len()];
+        owners.into_iter().zip(&digits).for_each(|(owner, digit)| dims[owner].push(digit.clone()));
+        Layout { dims }
+    };
+    owners.filter(fits).map(layout).collect()
+}
+
+impl<'p> Matcher<'_, 'p> {
+    /// Every way to extend a match so that `expr` equals `view`.
+    fn expr(
+        &mut self,
+        expr: &'p Expr,
+        view: &View,
+        scope: &Scope<'p>,
+        so_far: Match<'p>,
+    ) -> Vec<Match<'p>> {
+        match expr {
+            Expr::Slot(slot) => Vec::from_iter(self.slot(slot, view, scope, so_far)),
+            Expr::Literal(number) if self.algebra.as_number(view.term) == Some(*number) => {
+                vec![so_far]
+            }
+            Expr::Literal(number) => self.expected(&number.to_string(), view, &so_far),
+            Expr::Apply(Operation::Mul, _) | Expr::Along(Runner::Sum | Runner::Mean, ..) => {
+                self.scaled_product(expr, view, scope, so_far)
+            }
+            Expr::Apply(operation, operands) => {
+                let Some(so_far) = self.enter(operation, view, so_far) else { return vec![] };
+                let (exprs, views) = (operands.iter().collect(), self.algebra.operands(view));
+                match operation {
+                    Operation::Add | Operation::Max => {
+                        self.any_order(exprs, &views, scope, so_far, Self::expr)
+                    }
+                    _ => self.in_order(
+                        &exprs,
+                        &views.iter().collect_vec(),
+                        scope,
+                        so_far,
+                        Self::expr,
+                    ),
+                }
+            }
+            Expr::Along(runner, axis, operands) => {
+                let Some((views, scope, so_far)) =
+                    self.enter_along(*runner, axis, view, scope, so_far)
+                else {
+                    return vec![];
+                };
+                let (exprs, views) = (operands.iter().collect_vec(), views.iter().collect_vec());
+                self.in_order(&exprs, &views, &scope, so_far, Self::expr)
+            }
+        }
+    }
+
+    fn slot(
+        &mut self,
+        slot: &'p Slot,
+        view: &View,
+        scope: &Scope,
+        so_far: Match<'p>,
+    ) -> Option<Match<'p>> {
+        let found = &self.algebra[view.term].operation;
+        match bind(self.algebra, slot, view, scope, so_far.pattern) {
+            Ok(binding) => self.assign(slot, binding, view.term, so_far),
+            Err(misfit) => self.miss(view.term, &so_far, || misfit.spelled(slot, found)),
+        }
+    }
+
+    fn assign(
+        &mut self,
+        slot: &'p Slot,
+        binding: Binding,
+        term: TermId,
+        mut so_far: Match<'p>,
+    ) -> Option<Match<'p>> {
+        if *so_far.slots.entry(&slot.name).or_insert_with(|| binding.clone()) != binding {
+            return self.miss(term, &so_far, || format!("{slot} is not the same in all its uses"));
+        }
+        so_far.progress += usize::from(slot.class != Some(Class::Number));
+        Some(so_far)
+    }
+
+    /// Matches a whole product, and then settles its numbers.
+    fn scaled_product(
+        &mut self,
+        expr: &'p Expr,
+        view: &View,
+        scope: &Scope<'p>,
+        mut so_far: Match<'p>,
+    ) -> Vec<Match<'p>> {
+        let outer = std::mem::take(&mut so_far.coefficient);
+        let mut settled = Vec::new();
+        for mut found in self.product(expr, view, scope, so_far) {
+            settled.extend(
+                match std::mem::replace(&mut found.coefficient, outer.clone()).settle() {
+                    Ok(None) => Some(found),
+                    Ok(Some((slot, number))) => {
+                        self.assign(slot, Binding::Number(number), view.term, found)
+                    }
+                    Err(difference) => self.miss(view.term, &found, || difference),
+                },
+            );
+        }
+        settled
+    }
+
+    fn product(
+        &mut self,
+        expr: &'p Expr,
+        view: &View,
+        scope: &Scope<'p>,
+        mut so_far: Match<'p>,
+    ) -> Vec<Match<'p>> {
+        let mut factors = expr.factors();
+        factors.retain(|factor| !so_far.coefficient.expect(factor));
+        let factorings = factorings(self.algebra, view, factors.len());
+        if factorings.is_empty() {
+            return self.expected(
+                &format!("a product of {} tensors", factors.len()),
+                view,
+                &so_far,
+            );
+        }
+        let mut matches = Vec::new();
+        for factoring in factorings {
+            let mut so_far = so_far.clone();
+            so_far.coefficient.find(&factoring);
+            so_far.covered.extend(&factoring.covered);
+            so_far.progress += factors.len() - 1;
+            matches.extend(self.any_order(
+                factors.clone(),
+                &factoring.factors,
+                scope,
+                so_far,
+                Self::factor,
+            ));
+        }
+        matches
+    }
+
+    /// Like [`Self::expr`], but the numbers under a summation join those outside it.
+    fn factor(
+        &mut self,
+        expr: &'p Expr,
+        view: &View,
+        scope: &Scope<'p>,
+        so_far: Match<'p>,
+    ) -> Vec<Match<'p>> {
+        let Expr::Along(runner @ (Runner::Sum | Runner::Mean), axis, body) = expr else {
+            return self.expr(expr, view, scope, so_far);
+        };
+        let Some((views, scope, mut so_far)) = self.enter_along(*runner, axis, view, scope, so_far)
+        else {
+            return vec![];
+        };
+        if *runner == Runner::Mean {
+            so_far.coefficient.expect_divisor(&so_far.axes[axis.as_str()]);
+        }
+        self.product(&body[0], &views[0], &scope, so_far)
+    }
+
+    /// Steps into a term that must have this operation.
+    fn enter(
+        &mut self,
+        operation: &Operation,
+        view: &View,
+        mut so_far: Match<'p>,
+    ) -> Option<Match<'p>> {
+        if self.algebra[view.term].operation != *operation {
+            return self.expected(&describe(operation), view, &so_far).pop();
+        }
+        so_far.covered.push(view.term);
+        so_far.progress += 1;
+        Some(so_far)
+    }
+
+    /// Steps into a term that must run along this axis. Gives its operands and their scope.
+    fn enter_along(
+        &mut self,
+        runner: Runner,
+        axis: &'p str,
+        view: &View,
+        scope: &Scope<'p>,
+        so_far: Match<'p>,
+    ) -> Option<(Vec<View>, Scope<'p>, Match<'p>)> {
+        let mut so_far = self.enter(&runner.operation(), view, so_far)?;
+        let (mut operands, mut scope) = (self.algebra.operands(view), scope.clone());
+        let is_right_axis = if runner.operation().consumes_a_dim() {
+            scope.0.push(axis);
+            let size = extent(operands[0].layout.dims.last()?);
+            *so_far.axes.entry(axis).or_insert(size.clone()) == size
+        } else {
+            scope
+                .select(&operands.pop()?, [axis])
+                .is_some_and(|along| self.algebra.is_whole(&along))
+        };
+        if !is_right_axis {
+            let difference = || format!("`{}({axis})` runs along another axis", runner.name());
+            return self.miss(view.term, &so_far, difference);
+        }
+        Some((operands, scope, so_far))
+    }
+
+    fn any_order(
+        &mut self,
+        mut exprs: Vec<&'p Expr>,
+        views: &[View],
+        scope: &Scope<'p>,
+        so_far: Match<'p>,
+        step: Step<'p, Self>,
+    ) -> Vec<Match<'p>> {
+        // Slots are quick to rule an order out, so the closest miss is found in the right order.
+        exprs.sort_by_key(|expr| !expr.operands().is_empty());
+        let orders = views.iter().permutations(views.len()).dedup();
+        orders
+            .flat_map(|views| self.in_order(&exprs, &views, scope, so_far.clone(), step))
+            .collect()
+    }
+
+    fn in_order(
+        &mut self,
+        exprs: &[&'p Expr],
+        views: &[&View],
+        scope: &Scope<'p>,
+        so_far: Match<'p>,
+        step: Step<'p, Self>,
+    ) -> Vec<Match<'p>> {
+        exprs.iter().zip(views).fold(vec![so_far], |matches, (expr, view)| {
+            matches.into_iter().flat_map(|so_far| step(self, expr, view, scope, so_far)).collect()
+        })
+    }
+
+    fn expected(&mut self, wanted: &str, view: &View, so_far: &Match<'p>) -> Vec<Match<'p>> {
+        let found = &self.algebra[view.term].operation;
+        let difference =
+            || format!("the pattern has {wanted} where the model has {}", describe(found));
+        Vec::from_iter(self.miss(view.term, so_far, difference))
+    }
+
+    /// Fails, and remembers why if no attempt has come as far.
+    fn miss<T>(
+        &mut self,
+        term: TermId,
+        so_far: &Match<'p>,
+        difference: impl FnOnce() -> String,
+    ) -> Option<T> {
+        if so_far.progress > self.closest.as_ref().map_or(0, |closest| closest.progress) {
+            // A number or a weight has no node of its own, so the node that uses it is blamed.
+            let is_leaf = self.algebra.operands(&self.algebra.whole(term)).is_empty();
+            let term = so_far.covered.last().filter(|_| is_leaf).copied().unwrap_or(term);
+            let (pattern, progress) = (so_far.pattern, so_far.progress);
+            self.closest = Some(Miss { pattern, term, progress, difference: difference() });
+        }
+        None
+    }
+}
+
+/// A way to match one operand.
+type Step<'p, M> = fn(&mut M, &'p Expr, &View, &Scope<'p>, Match<'p>) -> Vec<Match<'p>>;
