@@ -1,1 +1,155 @@
-//! The emit stage.
+//! Spells a schedule as a plan and one WGSL module.
+
+mod arguments;
+mod compact;
+mod interface;
+mod kernels;
+mod probe;
+mod wgsl;
+
+use std::collections::BTreeMap;
+
+use oneplan_format::{
+    CALL_BUFFER, Dispatch, FORMAT, File, Load, Plan, RESULT_BUFFER, Upload, Variant,
+};
+
+use self::kernels::Kernels;
+use crate::error::{Error, Result};
+use crate::layers::Model;
+use crate::schedule::{self, BINDING_BYTES, Job, Origin, Precision, Schedule};
+
+/// The number of the first buffer of weights.
+const FIRST_PAGE: usize = 2;
+/// A kernel may bind 8 storage buffers, and three of them are not weights.
+const MOST_PAGES: usize = 5;
+/// The most bytes in one buffer, by WebGPU's default limits.
+const BUFFER_BYTES: usize = 256 << 20;
+
+/// A plan, and the files that it needs besides the model's own.
+#[derive(Clone, Debug)]
+pub struct Artifacts {
+    pub plan: Plan,
+    /// Each file's path, as [`Plan::files`] has it, and its contents.
+    pub files: Vec<(String, Vec<u8>)>,
+}
+
+/// Writes `{stem}.wgsl`, and `{stem}.weights` if some weights are not in `sources`, which are the
+/// files that the model was read from.
+pub fn emit(
+    model: &Model,
+    schedule: &Schedule,
+    stem: &str,
+    sources: Vec<File>,
+) -> Result<Artifacts> {
+    let weights = &schedule.weights;
+    let calls = schedule.variants.iter().flat_map(|variant| &variant.dispatches);
+    let dispatches: Vec<&[Job]> = weights.loads.iter().chain(calls).map(Vec::as_slice).collect();
+    let pages = dispatches.iter().map(|jobs| jobs[0].pages.len()).fold(1, usize::max);
+    if pages > MOST_PAGES {
+        return Err(Error::refused(
+            format!(
+                "one layer's weights need {pages} bindings of 128 MiB, and a kernel has {MOST_PAGES}"
+            ),
+            "shrink them with `oneplan quantize`",
+        ));
+    }
+
+    let kernels = Kernels::new(&dispatches, pages)?;
+    let mut files = vec![(format!("{stem}.wgsl"), kernels.module()?.into_bytes())];
+    if !weights.side_file.is_empty() {
+        files.push((format!("{stem}.weights"), weights.side_file.clone()));
+    }
+    let module = sources.len();
+    let layout = Layout { kernels, pages, own: FIRST_PAGE + weights.pages.len() };
+    let mut plan = Plan {
+        format: FORMAT,
+        options: serde_json::Map::new(),
+        files: sources,
+        dims: interface::dims(model),
+        inputs: interface::inputs(model)?,
+        outputs: interface::outputs(model)?,
+        text: model.text.clone(),
+        tolerance: tolerance(schedule.precision),
+        kernels: layout.kernels.entries(module),
+        load: layout.load(weights, module + 1),
+        variants: Vec::new(),
+    };
+    plan.files.extend(files.iter().map(|(path, bytes)| File::describing(path, bytes)));
+
+    let probe = probe::probe(model, &plan, &schedule.variants[0].batch)?;
+    let variant = |variant: &schedule::Variant| Variant {
+        name: format!("{} rows", variant.rows),
+        features: Vec::new(),
+        limits: limits(variant.buffers),
+        batch: variant.batch.clone(),
+        buffers: words(&variant.buffers),
+        dispatches: variant.dispatches.iter().flat_map(|jobs| layout.call(jobs)).collect(),
+        probe: probe.clone(),
+    };
+    plan.variants = schedule.variants.iter().map(variant).collect();
+    Ok(Artifacts { plan, files })
+}
+
+fn tolerance(precision: Precision) -> f32 {
+    match precision {
+        Precision::F32 => 2e-4,
+        // A weight keeps 11 bits, and its error grows through each later layer.
+        Precision::F16 => 2e-2,
+    }
+}
+
+/// The limits that buffers of these sizes need beyond the defaults.
+fn limits(buffers: [usize; 3]) -> BTreeMap<String, u32> {
+    let largest = buffers.into_iter().fold(0, usize::max);
+    let defaults =
+        [("maxStorageBufferBindingSize", BINDING_BYTES), ("maxBufferSize", BUFFER_BYTES)];
+    let exceeded = defaults.into_iter().filter(|&(_, default)| largest > default);
+    exceeded.map(|(name, _)| (name.to_owned(), largest as u32)).collect()
+}
+
+fn words(sizes: &[usize]) -> Vec<u32> {
+    sizes.iter().map(|&size| size as u32).collect()
+}
+
+/// How the plan numbers kernels and buffers.
+struct Layout<'s> {
+    kernels: Kernels<'s>,
+    /// The pages that every kernel binds, so that they can all share one module's declarations.
+    pages: usize,
+    /// The first staging buffer at load, and the scratch buffer in a call.
+    own: usize,
+}
+
+impl Layout<'_> {
+    fn load(&self, weights: &schedule::Packed, side_file: usize) -> Load {
+        let upload = |upload: &schedule::Upload| {
+            let file = match upload.origin {
+                Origin::File(file) => file,
+                Origin::SideFile => side_file,
+            };
+            let to = upload.to;
+            Upload(file, upload.from as u64, to.size as u32, self.own + to.page, to.offset as u32)
+        };
+        let dispatches = weights.loads.iter().flat_map(|jobs| {
+            let target = jobs[0].target.map(|page| FIRST_PAGE + page);
+            self.kernels.dispatches(jobs, self.pages(jobs, self.own).chain(target).collect())
+        });
+        Load {
+            buffers: words(&weights.pages),
+            // A recipe of constants alone still has to bind something.
+            staging: if weights.staging.is_empty() { vec![16] } else { words(&weights.staging) },
+            uploads: weights.uploads.iter().map(upload).collect(),
+            dispatches: dispatches.collect(),
+        }
+    }
+
+    fn call(&self, jobs: &[Job]) -> Vec<Dispatch> {
+        let buffers = self.pages(jobs, FIRST_PAGE).chain([CALL_BUFFER, self.own, RESULT_BUFFER]);
+        self.kernels.dispatches(jobs, buffers.collect())
+    }
+
+    /// The buffers of the pages that the jobs read, and the first page in place of any others.
+    fn pages(&self, jobs: &[Job], first: usize) -> impl Iterator<Item = usize> {
+        (0..self.pages).map(move |page| first + jobs[0].pages.get(page).unwrap_or(&0))
+    }
+}

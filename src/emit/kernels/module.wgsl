@@ -1,0 +1,86 @@
+{#- The bindings and functions that kernels share. Those that none uses are left out.
+    Takes `pages`, the number of weight buffers that every kernel binds. -#}
+
+@group(0) @binding(0) var<uniform> header: array<vec4u, 4>;
+@group(0) @binding(1) var<uniform> arguments: array<vec4u, 16>;
+{% for page in range(pages) %}
+@group(0) @binding({{ 2 + page }}) var<storage> page{{ page }}: array<vec4u>;
+{% endfor %}
+@group(0) @binding({{ 2 + pages }}) var<storage, read_write> packed: array<vec4u>;
+@group(0) @binding({{ 2 + pages }}) var<storage> inputs: array<i32>;
+@group(0) @binding({{ 3 + pages }}) var<storage, read_write> scratch: array<vec4f>;
+@group(0) @binding({{ 4 + pages }}) var<storage, read_write> results: array<f32>;
+
+fn argument(i: u32) -> u32 {
+    return arguments[i / 4][i % 4];
+}
+
+fn floats(v: vec4u) -> vec4f {
+    return bitcast<vec4f>(v);
+}
+
+fn halves(v: vec4u, i: u32) -> vec4f {
+    let pair = select(v.xy, v.zw, i % 2 == 1);
+    return vec4f(unpack2x16float(pair.x), unpack2x16float(pair.y));
+}
+
+// Each byte goes to the top of the mantissa of 256, which is far faster than converting it.
+fn dequantize(word: u32, offset: vec4f, scale: vec4f) -> vec4f {
+    let bytes = vec4u(word << 15, word << 7, word >> 1, word >> 9) & vec4u(0x7f8000);
+    return floats(bytes | vec4u(0x43800000)) * scale + (offset - 256) * scale;
+}
+
+// `v + block * x`, in the order that makes every operation a fused multiply-add.
+fn accumulate(v: vec4f, block: mat4x4f, x: vec4f) -> vec4f {
+    return v + block[0] * x.x + block[1] * x.y + block[2] * x.z + block[3] * x.w;
+}
+
+fn trim(v: vec4f, column: u32, width: u32) -> vec4f {
+    return select(vec4f(), v, column * 4 + vec4u(0, 1, 2, 3) < vec4u(width));
+}
+
+fn tally(v: vec4f) -> vec4f {
+    return vec4f(dot(v, vec4f(1)), dot(v, v), 0, 0);
+}
+
+// A row's mean and inverse deviation, from the tally of its distances to `origin`. An origin from
+// the row itself keeps the subtraction accurate, however far from zero the row lies.
+fn moments(total: vec4f, origin: f32, epsilon: f32) -> vec2f {
+    return vec2f(origin + total.x, inverseSqrt(max(total.y - total.x * total.x, 0) + epsilon));
+}
+
+// `exp(v - peak)`. Halving first keeps the distance between any two floats finite.
+fn weigh(v: vec4f, peak: vec4f) -> vec4f {
+    return exp(2 * max(v * .5 - peak * .5, vec4f(-60)));
+}
+
+fn relu_of(v: vec4f) -> vec4f {
+    return max(v, vec4f());
+}
+
+fn sigmoid_of(v: vec4f) -> vec4f {
+    return 1 / (1 + exp(-clamp(v, vec4f(-80), vec4f(80))));
+}
+
+// The built-in function may overflow for large arguments.
+fn tanh_of(v: vec4f) -> vec4f {
+    return 1 - 2 / (1 + exp(2 * clamp(v, vec4f(-10), vec4f(10))));
+}
+
+fn softplus_of(v: vec4f) -> vec4f {
+    return max(v, vec4f()) + log(1 + exp(-min(abs(v), vec4f(80))));
+}
+
+// Abramowitz and Stegun 7.1.26, which is within 1.5e-7.
+fn erf_of(v: vec4f) -> vec4f {
+    let x = min(abs(v), vec4f(8));
+    let t = 1 / (1 + .3275911 * x);
+    let series = (((1.061405429 * t - 1.453152027) * t + 1.421413741) * t - .284496736) * t + .254829592;
+    return sign(v) * (1 - series * t * exp(-x * x));
+}
+
+// Division may be a little off, which must not move a whole quotient past a later `floor`.
+fn divide(a: f32, b: f32) -> f32 {
+    let whole = round(a / b);
+    return select(a / b, whole, whole * b == a);
+}

@@ -1,0 +1,95 @@
+{#- Applies steps to the quad `v`, which lies at `row` and `column`. -#}
+{% from "basics" import count, element, holds, integer, quad, size %}
+{% from "weights" import vector, weights %}
+
+{% macro formula(term, v) -%}
+{% if term.kind == "x" %}{{ v }}
+{% elif term.kind == "number" %}vec4f({{ term.value | literal }})
+{% elif term.kind == "infix" %}({{ formula(term.a, v) }} {{ term.operator }} {{ formula(term.b, v) }})
+{% else %}{{ term.function }}_of({{ formula(term.of, v) }})
+{% endif %}
+{%- endmacro %}
+
+{% macro look_up(entry, row) %}
+{% if entry.kind == "input" %}
+    let entry = u32({{ integer(entry.input, row) }});
+{% elif entry.kind == "position" %}
+    let entry = {{ row }} % {{ size(entry.period) }};
+{% else %}
+    var entry = {{ entry.offset }}u;
+    if {{ holds(entry.counted, row) }} {
+        for (var earlier = {{ row }} - {{ row }} % {{ size(entry.run) }}; earlier <= {{ row }}; earlier++) {
+            entry += u32({{ holds(entry.counted, "earlier") }});
+        }
+    }
+{% endif %}
+{% endmacro %}
+
+{% macro apply(steps, v="v", row="row") %}
+{% for step in steps %}
+{% if step.kind == "add" and step.parts == 1 %}
+    {{ v }} += {{ quad(step.tensor, row, "column") }};
+{% elif step.kind == "add" %}
+    {{ count("part", step.parts) }} {
+        {{ v }} += {{ quad(step.tensor, row, "column + part * " ~ step.quads) }};
+    }
+{% elif step.kind == "add_entry" and step.entry.kind == "only" %}
+    {{ v }} += {{ vector(step.table, "column") }};
+{% elif step.kind == "add_entry" %}
+    {
+        {{ look_up(step.entry, row) }}
+        {{ v }} += {{ weights(step.table, "entry/4", "entry%4", "column") }};
+    }
+{% elif step.kind == "add_mean" %}
+    {
+        var total = vec4f();
+        var counted = 0f;
+        {{ count("position", size(step.taken)) }} {
+            let member = {{ row }} * {{ size(step.run) }} + position;
+            var term = vec4f();
+            {{ apply(step.of, "term", "member") }}
+            let counts = {{ holds(step.counted, "member") }};
+            total += select(vec4f(), term, counts);
+            counted += f32(counts);
+        }
+        {{ v }} += total / max(counted, {{ step.floor | literal }});
+    }
+{% elif step.kind == "add_heads" %}
+    {{ count("i", 4) }} {
+        let head = (column * 4 + i) / {{ step.to }};
+        let feature = (column * 4 + i) % {{ step.to }};
+        if head < {{ step.heads }} && feature < {{ step.size }} {
+            let index = head * {{ step.from }} + feature;
+            {{ v }}[i] += {{ quad(step.tensor, row, "index / 4") }}[index % 4];
+        }
+    }
+{% elif step.kind == "add_peak" %}
+    {
+        var peak = vec4f({{ lowest }});
+        var total = vec4f();
+        {{ count("position", size(step.run)) }} {
+            let index = {{ row }} * {{ size(step.run) }} + position;
+            let score = vec4f({{ element(step.tensor, step.width, "index") }});
+            let top = max(peak, score);
+            total = total * weigh(peak, top) + weigh(score, top);
+            peak = top;
+        }
+        {{ v }} += vec4f(peak.xy, total.xy);
+    }
+{% elif step.kind == "add_softmax" %}
+    {{ count("i", "min(4, " ~ step.width ~ " - column * 4)") }} {
+        let index = {{ row }} * {{ step.width }} + column * 4 + i;
+        let peak = {{ quad(step.peaks, "index / " ~ size(step.run), 0) }};
+        {{ v }}[i] += weigh(vec4f({{ element(step.tensor, step.width, "index") }}), peak.xxxx).x / peak.z;
+    }
+{% elif step.kind == "multiply" %}
+    {{ v }} *= {{ quad(step.tensor, row, "column") }};
+{% elif step.kind == "apply" %}
+    {{ v }} = {{ formula(step.formula, v) }};
+{% elif step.kind == "fill" %}
+    {{ v }} = select(vec4f({{ step.value | literal }}), {{ v }}, {{ holds(step.kept, row) }});
+{% else %}
+    {{ v }} = trim({{ v }}, column, {{ step.width }});
+{% endif %}
+{% endfor %}
+{% endmacro %}

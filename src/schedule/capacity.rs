@@ -1,0 +1,130 @@
+//! How large a call one variant holds, counted in token rows so that short cases batch deeper.
+
+use itertools::Itertools;
+use oneplan_format::{Count, HEADER_WORDS, Operator};
+
+use super::tiles::ROW_LADDER;
+use crate::layers::{BATCH, Model};
+use crate::size::Size;
+
+#[derive(Clone, Debug)]
+pub struct Capacity<'m> {
+    model: &'m Model,
+    /// The rows of one case in each run of layers whose length varies by itself.
+    towers: Vec<Size>,
+    /// The most that the batch times the sum of the towers may be.
+    pub rows: usize,
+    /// The fewest rows that are of any use.
+    least: usize,
+}
+
+impl<'m> Capacity<'m> {
+    /// The capacities to make variants for. The last holds a case of the greatest lengths.
+    pub fn ladder(model: &'m Model) -> Vec<Self> {
+        let towers = towers(model);
+        let (shortest, longest) = (total(&towers, &ones(model)), total(&towers, &maxima(model)));
+        let rung = |(rung, rows): (usize, usize)| {
+            let least = if rung + 1 == ROW_LADDER.len() { longest } else { shortest };
+            Self { model, towers: towers.clone(), rows, least }.settled()
+        };
+        ROW_LADDER.into_iter().enumerate().map(rung).collect()
+    }
+
+    pub fn halved(&self) -> Option<Self> {
+        (self.rows > self.least).then(|| Self { rows: self.rows / 2, ..self.clone() }.settled())
+    }
+
+    /// Drops the rows that no call could use.
+    fn settled(self) -> Self {
+        let longest = total(&self.towers, &maxima(self.model));
+        let most = longest.saturating_mul(self.model.dims[BATCH].max);
+        let spare = if self.is_fixed() { self.rows % longest } else { 0 };
+        Self { rows: (self.rows - spare).clamp(self.least, most), ..self }
+    }
+
+    fn is_fixed(&self) -> bool {
+        self.towers.iter().all(|tower| tower.fixed().is_some())
+    }
+
+    fn largest_batch(&self) -> usize {
+        (self.rows / total(&self.towers, &ones(self.model))).min(self.model.dims[BATCH].max)
+    }
+
+    /// The largest batch, given the other dimensions.
+    pub fn batch(&self) -> Count {
+        let per_case = self.towers.iter().map(count).reduce(|a, b| formula(a, Operator::Add, b));
+        match per_case {
+            Some(per_case) if !self.is_fixed() => {
+                formula(Count::Fixed(self.rows as u32), Operator::DivideRoundingDown, per_case)
+            }
+            _ => Count::Fixed(self.largest_batch() as u32),
+        }
+    }
+
+    /// A bound on a size in any call that fits.
+    pub fn most(&self, size: &Size) -> usize {
+        let mut dims = maxima(self.model);
+        dims[BATCH] = self.largest_batch();
+        let per_case = per_case(size);
+        let in_tower = |tower: &Size| self.rows.saturating_mul(size.factor()) / tower.factor();
+        let towers = self.towers.iter().filter(|tower| varies_within(&per_case, tower));
+        towers.map(in_tower).fold(size.at(&dims), usize::min)
+    }
+
+    pub fn call_bytes(&self) -> usize {
+        self.bytes(self.model.inputs.iter().map(|input| &input.shape), HEADER_WORDS)
+    }
+
+    pub fn result_bytes(&self) -> usize {
+        self.bytes(self.model.outputs.iter().map(|output| &output.shape), 0)
+    }
+
+    fn bytes<'a>(&self, shapes: impl Iterator<Item = &'a Vec<Size>>, header: usize) -> usize {
+        let words = shapes.map(|shape| self.most(&shape.iter().product()));
+        words.fold(header, usize::saturating_add).saturating_mul(4)
+    }
+}
+
+/// A size as the plan spells it.
+pub fn count(size: &Size) -> Count {
+    let factor = (size.factor() != 1).then(|| Count::Fixed(size.factor() as u32));
+    let factors = factor.into_iter().chain(size.dims().iter().map(|&dim| Count::Dim([dim])));
+    factors.reduce(|a, b| formula(a, Operator::Multiply, b)).unwrap_or(Count::Fixed(1))
+}
+
+pub fn formula(left: Count, operator: Operator, right: Count) -> Count {
+    Count::Formula(Box::new((left, operator, right)))
+}
+
+/// The row counts that no other one outgrows in every call.
+fn towers(model: &Model) -> Vec<Size> {
+    let sizes = model.layers.iter().map(|layer| per_case(&layer.rows)).chain([Size::ONE]);
+    let mut towers: Vec<Size> = Vec::new();
+    for size in sizes.sorted_by_key(|size| (size.dims().len(), size.factor())).rev() {
+        if !towers.iter().any(|tower| varies_within(&size, tower)) {
+            towers.push(size);
+        }
+    }
+    towers
+}
+
+fn per_case(size: &Size) -> Size {
+    size.divided_by(&Size::dim(BATCH)).unwrap_or_else(|| size.clone())
+}
+
+/// Whether every dimension of `size` is one of `tower`.
+fn varies_within(size: &Size, tower: &Size) -> bool {
+    (tower * &Size::from(size.factor())).divided_by(size).is_some()
+}
+
+fn total(towers: &[Size], dims: &[usize]) -> usize {
+    towers.iter().map(|tower| tower.at(dims)).fold(0, usize::saturating_add)
+}
+
+fn ones(model: &Model) -> Vec<usize> {
+    vec![1; model.dims.len()]
+}
+
+fn maxima(model: &Model) -> Vec<usize> {
+    model.dims.iter().map(|dim| dim.max).collect()
+}
