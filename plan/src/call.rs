@@ -84,7 +84,8 @@ impl Plan {
         Ok(())
     }
 
-    pub(crate) fn check_dims(&self, sizes: &[u32]) -> Result<()> {
+    /// Checks that a call may have dimensions of these sizes.
+    pub fn check_dims(&self, sizes: &[u32]) -> Result<()> {
         let (given, wanted) = (sizes.len(), self.dims.len());
         require!(given == wanted, Shape, "the call has {given} dimensions, not {wanted}");
         for (dim, size) in self.dims.iter().zip(sizes) {

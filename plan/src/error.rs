@@ -1,12 +1,19 @@
 //! What can be wrong with a plan, its files or a call.
 
+use std::io;
+use std::path::PathBuf;
+
 use crate::FORMAT;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    #[error(
+        "cannot read {path:?}: {cause}\n  remedy: check the path, and keep a plan's files beside it"
+    )]
+    Read { path: PathBuf, cause: io::Error },
     #[error("the plan is damaged: {0}\n  remedy: run `oneplan compile` on the model again")]
     Damaged(String),
     #[error(

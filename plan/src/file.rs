@@ -1,11 +1,41 @@
 //! The files that a plan is pinned to.
 
 use std::borrow::Cow;
+use std::io::Read;
 use std::path::{Component, Path};
 
 use sha2::{Digest, Sha256};
 
-use crate::{Error, File, Result};
+use crate::parse::MOST_PLAN_BYTES;
+use crate::{Error, File, Plan, Result};
+
+impl Plan {
+    /// Reads a `.plan.json` file, and the contents of each file that it lists.
+    pub fn read(path: &Path) -> Result<(Self, Vec<Vec<u8>>)> {
+        let plan = Self::parse(&read(path, MOST_PLAN_BYTES as u64)?)?;
+        let files = plan.read_files(&path.with_file_name(""))?;
+        Ok((plan, files))
+    }
+
+    /// Reads each listed file from the plan's folder. [`File::check`] is still to be done.
+    pub fn read_files(&self, folder: &Path) -> Result<Vec<Vec<u8>>> {
+        // The slack leaves room for carriage returns, and for naming an impostor.
+        let most = |file: &File| file.size.saturating_mul(2).saturating_add(MOST_PLAN_BYTES as u64);
+        self.files.iter().map(|file| read(&folder.join(&file.path), most(file))).collect()
+    }
+}
+
+/// Stops just past `most` bytes, so that a wrong, huge file fails its check without filling memory.
+fn read(path: &Path, most: u64) -> Result<Vec<u8>> {
+    let read = || {
+        let (file, most, mut bytes) =
+            (std::fs::File::open(path)?, most.saturating_add(1), Vec::new());
+        bytes.try_reserve_exact(file.metadata()?.len().min(most) as usize)?;
+        file.take(most).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    };
+    read().map_err(|cause| Error::Read { path: path.into(), cause })
+}
 
 impl File {
     /// The entry for a file with these contents.

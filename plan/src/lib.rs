@@ -11,13 +11,14 @@ mod file;
 mod parse;
 mod plan;
 mod probe;
+#[cfg(feature = "schema")]
+mod schema;
 mod sizes;
 mod text;
 
 pub use batch::Batch;
 pub use call::{Call, Tensor};
 pub use error::{Error, Result};
-pub use parse::MOST_PLAN_BYTES;
 pub use plan::*;
 pub use sizes::element_count;
 pub use text::{Choice, Question};

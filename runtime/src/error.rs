@@ -1,7 +1,5 @@
 //! What can go wrong while playing a plan.
 
-use std::path::PathBuf;
-
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -10,8 +8,6 @@ pub enum Error {
     /// The plan, one of its files or the call is wrong.
     #[error(transparent)]
     Format(#[from] oneplan_format::Error),
-    #[error("cannot read {0:?}: {1}")]
-    Read(PathBuf, std::io::Error),
     #[error(
         "there is no GPU adapter: {0}\n  \
          remedy: install a GPU driver, or a software one such as Mesa's lavapipe"

@@ -67,6 +67,11 @@ impl Gpu {
         &self.device
     }
 
+    /// Whether the adapter computes on the CPU, which is right but slow.
+    pub fn is_software(&self) -> bool {
+        self.software
+    }
+
     /// Whether the device has the features and limits that a variant requires.
     pub fn offers(&self, variant: &Variant) -> bool {
         let (features, limits) = (self.device.features(), self.device.limits());

@@ -33,17 +33,8 @@ enum State {
 impl Player {
     /// Loads a `.plan.json` file and the files beside it on the best adapter.
     pub fn open(plan: impl AsRef<Path>) -> Result<Self> {
-        let (plan, files) = Self::read(plan.as_ref())?;
+        let (plan, files) = Plan::read(plan.as_ref())?;
         Self::load(&Gpu::open()?, plan, &files)
-    }
-
-    /// Reads a `.plan.json` file and each file that it lists, for [`Player::load`].
-    pub fn read(path: &Path) -> Result<(Plan, Vec<Vec<u8>>)> {
-        let read = |path: &Path| std::fs::read(path).map_err(|why| Error::Read(path.into(), why));
-        let plan = Plan::parse(&read(path)?)?;
-        let files = plan.files.iter().map(|file| read(&path.with_file_name(&file.path)));
-        let files = files.collect::<Result<_>>()?;
-        Ok((plan, files))
     }
 
     /// Loads a plan, given the contents of [`Plan::files`] in order. Their hashes are checked.
