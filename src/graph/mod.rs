@@ -4,6 +4,7 @@ mod axes;
 mod equation;
 pub mod limits;
 mod op;
+mod prune;
 
 use std::fmt;
 use std::sync::Arc;
@@ -22,7 +23,7 @@ pub type ValueId = usize;
 /// An index into [`Graph::nodes`].
 pub type NodeId = usize;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Graph {
     /// The model file, and then each external data file that it uses.
     pub files: Vec<File>,
@@ -33,6 +34,15 @@ pub struct Graph {
     pub nodes: Vec<Node>,
     /// Where this reading differs on purpose from ONNX Runtime's, in words for the user.
     pub notes: Vec<String>,
+}
+
+impl Graph {
+    pub fn constants(&self) -> impl Iterator<Item = &Stored> {
+        self.values.iter().filter_map(|value| match value {
+            Value::Constant(stored) => Some(stored),
+            _ => None,
+        })
+    }
 }
 
 #[derive(Clone, Debug)]

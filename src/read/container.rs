@@ -14,9 +14,7 @@ const FIRST_BYTE: u8 = 0x08;
 const FETCH_AGAIN: &str = "download or export the file again";
 
 pub fn decode(name: &str, bytes: &Bytes) -> Result<proto::Model> {
-    if let Some(error) = impostor(name, bytes) {
-        return Err(error);
-    }
+    check_genuine(name, bytes)?;
     if bytes.len() as u64 > limits::FILE_BYTES {
         return Err(too_large("bytes in a file", limits::FILE_BYTES));
     }
@@ -37,7 +35,7 @@ pub fn decode(name: &str, bytes: &Bytes) -> Result<proto::Model> {
 }
 
 /// Recognises the files that commonly arrive in place of a model or its data.
-pub fn impostor(name: &str, bytes: &[u8]) -> Option<Error> {
+pub fn check_genuine(name: &str, bytes: &[u8]) -> Result<()> {
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
     let opens_with = |start: &str| {
         text.get(..start.len()).is_some_and(|text| text.eq_ignore_ascii_case(start.as_bytes()))
@@ -57,9 +55,9 @@ pub fn impostor(name: &str, bytes: &[u8]) -> Option<Error> {
             "unpack the archive, or export the checkpoint with torch.onnx.export",
         )
     } else {
-        return None;
+        return Ok(());
     };
-    Some(Error::unreadable(format!("{} {what}", Quoted(name)), remedy))
+    Err(Error::unreadable(format!("{} {what}", Quoted(name)), remedy))
 }
 
 fn flawed(name: &str, bytes: &[u8], flaw: Flaw) -> Error {

@@ -1,6 +1,6 @@
 //! A graph under construction, which may still hold dead nodes and obstacles.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 
@@ -9,16 +9,18 @@ use super::obstacle::{self, Obstacle};
 use super::too_large;
 use crate::Result;
 use crate::graph::{
-    Extent, File, Graph, Input, Node, Op, Origin, Output, Permutation, Value, ValueId, limits,
+    Extent, File, Graph, Input, Node, NodeId, Op, Origin, Output, Permutation, Value, ValueId,
+    limits,
 };
 use crate::scalar::Unary;
 use crate::tensor::{Dtype, Stored};
 
 #[derive(Default)]
 pub struct Draft {
-    inputs: Vec<Input>,
-    values: Vec<(Value, Dtype)>,
-    nodes: Vec<DraftNode>,
+    graph: Graph,
+    dtypes: Vec<Dtype>,
+    /// The nodes that only hold the place of an obstacle.
+    obstacles: BTreeMap<NodeId, Obstacle>,
     /// The outputs of all nodes, and at least one for each.
     results: usize,
     /// A note is kept if its value is live.
@@ -27,20 +29,13 @@ pub struct Draft {
     pub rounded: HashMap<ValueId, Rounded>,
 }
 
-struct DraftNode {
-    op: Result<Op, Obstacle>,
-    inputs: Vec<Option<ValueId>>,
-    outputs: Vec<ValueId>,
-    origin: Origin,
-}
-
 const COMPUTED_AS_F32: &str = "the model computes in a float type other than f32; oneplan \
                                computes in f32 throughout, as in the model's f32 conversion";
 
 impl Draft {
     pub fn input(&mut self, name: &str, dtype: Dtype, shape: Vec<Extent>) -> ValueId {
-        let value = self.value(Value::Input(self.inputs.len()), dtype);
-        self.inputs.push(Input { name: name.to_owned(), dtype, shape, value });
+        let value = self.value(Value::Input(self.graph.inputs.len()), dtype);
+        self.graph.inputs.push(Input { name: name.to_owned(), dtype, shape, value });
         value
     }
 
@@ -58,12 +53,21 @@ impl Draft {
     ) -> Vec<ValueId> {
         let dtype = op.as_ref().map_or(Dtype::F32, |op| self.result_type(op, &inputs));
         self.results += outputs.max(1);
-        let result = Value::Result(self.nodes.len());
+        let result = Value::Result(self.graph.nodes.len());
         let outputs = (0..outputs).map(|_| self.value(result.clone(), dtype)).collect_vec();
         if dtype.is_float() && dtype != Dtype::F32 && op.as_ref().is_ok_and(rounds) {
             self.note(outputs[0], COMPUTED_AS_F32);
         }
-        self.nodes.push(DraftNode { op, inputs, outputs: outputs.clone(), origin: origin.clone() });
+        let op = op.unwrap_or_else(|obstacle| {
+            self.obstacles.insert(self.graph.nodes.len(), obstacle);
+            Op::Identity
+        });
+        self.graph.nodes.push(Node {
+            op,
+            inputs,
+            outputs: outputs.clone(),
+            origin: origin.clone(),
+        });
         outputs
     }
 
@@ -72,8 +76,9 @@ impl Draft {
     }
 
     fn value(&mut self, value: Value, dtype: Dtype) -> ValueId {
-        self.values.push((value, dtype));
-        self.values.len() - 1
+        self.graph.values.push(value);
+        self.dtypes.push(dtype);
+        self.graph.values.len() - 1
     }
 
     /// Fails if the graph, with this many more results, would be too large.
@@ -85,11 +90,11 @@ impl Draft {
     }
 
     pub fn dtype(&self, value: ValueId) -> Dtype {
-        self.values[value].1
+        self.dtypes[value]
     }
 
     pub fn stored(&self, value: ValueId) -> Option<&Stored> {
-        match &self.values[value].0 {
+        match &self.graph.values[value] {
             Value::Constant(stored) => Some(stored),
             _ => None,
         }
@@ -115,17 +120,17 @@ impl Draft {
     pub fn likely_rank(&self, mut value: ValueId) -> Option<usize> {
         const MOST_STEPS: usize = 8;
         for _ in 0..MOST_STEPS {
-            let node = match &self.values[value].0 {
-                Value::Input(input) => return Some(self.inputs[*input].shape.len()),
+            let node = match &self.graph.values[value] {
+                Value::Input(input) => return Some(self.graph.inputs[*input].shape.len()),
                 Value::Constant(stored) => return Some(stored.shape.len()),
-                Value::Result(node) => &self.nodes[*node],
+                Value::Result(node) => &self.graph.nodes[*node],
             };
-            match node.op.as_ref().ok()? {
+            match &node.op {
                 Op::Transpose(Permutation::Listed(axes)) => return Some(axes.len()),
                 Op::Reshape { .. } | Op::Expand => return self.likely_length(node.inputs[1]?),
                 Op::Reduce { keep_dims: false, .. } => return Some(1),
                 Op::Cast(_) | Op::Identity | Op::Unary(_) | Op::Binary(_) => {
-                    value = node.inputs[0]?
+                    value = (*node.inputs.first()?)?
                 }
                 _ => return None,
             }
@@ -134,60 +139,34 @@ impl Draft {
     }
 
     fn likely_length(&self, shape: ValueId) -> Option<usize> {
-        match &self.values[shape].0 {
+        match &self.graph.values[shape] {
             Value::Constant(stored) => Some(stored.element_count()),
-            Value::Result(node) if matches!(self.nodes[*node].op, Ok(Op::Concat { .. })) => {
-                Some(self.nodes[*node].inputs.len())
+            Value::Result(node) if matches!(self.graph.nodes[*node].op, Op::Concat { .. }) => {
+                Some(self.graph.nodes[*node].inputs.len())
             }
             _ => None,
         }
     }
 
     /// The graph of what the outputs depend on, unless that includes an obstacle.
-    pub fn finish(mut self, mut outputs: Vec<Output>, files: Vec<File>) -> Result<Graph> {
-        let live = self.drop_dead_nodes(&outputs);
-        let obstacles =
-            self.nodes.iter().filter_map(|node| Some((node.op.as_ref().err()?, &node.origin)));
+    pub fn finish(self, outputs: Vec<Output>, files: Vec<File>) -> Result<Graph> {
+        let mut graph = Graph { outputs, files, ..self.graph };
+        let live = graph.live_values();
+        let obstacles = self.obstacles.iter().filter_map(|(&node, obstacle)| {
+            let Node { outputs, origin, .. } = &graph.nodes[node];
+            outputs.iter().any(|&value| live[value]).then_some((obstacle, origin))
+        });
         if let Some(refusal) = obstacle::refusal(&obstacles.collect_vec()) {
             return Err(refusal.into());
         }
-        let constants = live.iter().positions(|&live| live).filter_map(|value| self.stored(value));
-        if constants.map(|stored| stored.bytes.len() as u64).sum::<u64>() > limits::CONSTANT_BYTES {
+        let notes = self.notes.into_iter().filter(|&(value, _)| live[value]);
+        graph.notes = notes.map(|(_, note)| note).unique().map(str::to_owned).collect();
+        graph.prune();
+        let bytes: u64 = graph.constants().map(|stored| stored.bytes.len() as u64).sum();
+        if bytes > limits::CONSTANT_BYTES {
             return Err(too_large("bytes of constants", limits::CONSTANT_BYTES));
         }
-
-        let mut values = Vec::new();
-        let mut renumbered = Vec::new();
-        for ((value, _), &live) in self.values.into_iter().zip(&live) {
-            renumbered.push(values.len());
-            values.extend(live.then_some(value));
-        }
-        let mut nodes = Vec::new();
-        for DraftNode { op, inputs, outputs, origin } in self.nodes {
-            let inputs = inputs.into_iter().map(|input| input.map(|id| renumbered[id])).collect();
-            let outputs = outputs.into_iter().map(|id| renumbered[id]).collect_vec();
-            outputs.iter().for_each(|&id| values[id] = Value::Result(nodes.len()));
-            nodes.extend(op.ok().map(|op| Node { op, inputs, outputs, origin }));
-        }
-        self.inputs.iter_mut().for_each(|input| input.value = renumbered[input.value]);
-        outputs.iter_mut().for_each(|output| output.value = renumbered[output.value]);
-        let notes = self.notes.into_iter().filter(|&(value, _)| live[value]);
-        let notes = notes.map(|(_, note)| note).unique().map(str::to_owned).collect();
-        Ok(Graph { files, inputs: self.inputs, outputs, values, nodes, notes })
-    }
-
-    /// Says which values remain.
-    fn drop_dead_nodes(&mut self, outputs: &[Output]) -> Vec<bool> {
-        let mut live = vec![false; self.values.len()];
-        self.inputs.iter().for_each(|input| live[input.value] = true);
-        outputs.iter().for_each(|output| live[output.value] = true);
-        for node in self.nodes.iter().rev() {
-            if node.outputs.iter().any(|&id| live[id]) {
-                node.inputs.iter().flatten().chain(&node.outputs).for_each(|&id| live[id] = true);
-            }
-        }
-        self.nodes.retain(|node| node.outputs.iter().any(|&id| live[id]));
-        live
+        Ok(graph)
     }
 }
 

@@ -58,8 +58,7 @@ impl<'a> Files<'a> {
                 Quoted(path),
                 bytes.len(),
             );
-            let truncated = || Error::unreadable(cause, KEEP_TOGETHER);
-            return Err(container::impostor(path, bytes).unwrap_or_else(truncated));
+            return Err(Error::unreadable(cause, KEEP_TOGETHER));
         }
         Ok((bytes.slice(offset..end), Place { file, offset }))
     }
@@ -78,6 +77,7 @@ impl<'a> Files<'a> {
             let cause = format!("the external data file {} {}", Quoted(&path), described(&error));
             Error::unreadable(cause, KEEP_TOGETHER)
         })?;
+        container::check_genuine(&path, &bytes)?;
         self.index_by_path.insert(path.clone(), self.opened.len());
         self.opened.push(File { path, bytes });
         Ok(self.opened.len() - 1)

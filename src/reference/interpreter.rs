@@ -6,7 +6,7 @@ use super::operands::{Fault, Operands, rearranged};
 use crate::error::Quoted;
 use crate::graph::{Extent, Graph, Input, Node, Value, ValueId, limits};
 use crate::numeric::Arithmetic;
-use crate::tensor::Tensor;
+use crate::tensor::{Stored, Tensor};
 use crate::{Error, Refusal, Result};
 
 /// A graph with its constants decoded and folded. Many threads can run it at once.
@@ -131,11 +131,8 @@ impl Interpreter {
 /// The elements that folding may hold at once. A packed byte can decode to eight weights, and an
 /// operator needs room for both its operand and its result.
 fn folding_budget(graph: &Graph) -> usize {
-    let stored = graph.values.iter().map(|value| match value {
-        Value::Constant(stored) => stored.element_count(),
-        _ => 0,
-    });
-    stored.fold(0, usize::saturating_add).saturating_mul(16).saturating_add(limits::FOLDED_ELEMENTS)
+    let stored = graph.constants().map(Stored::element_count).fold(0, usize::saturating_add);
+    stored.saturating_mul(16).saturating_add(limits::FOLDED_ELEMENTS)
 }
 
 /// The tensor with its input's own type, if it has that input's shape and its values fit.

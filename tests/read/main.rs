@@ -4,3 +4,10 @@
 mod common;
 
 mod answers;
+mod bad_files;
+mod build;
+mod fuzz;
+mod limits;
+mod numbers;
+mod operators;
+mod rules;

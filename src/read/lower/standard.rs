@@ -52,6 +52,9 @@ pub fn lower(c: &Call) -> Lowered {
 fn plain(c: &Call) -> Result<Option<(Op, usize)>> {
     Ok(Some(match c.op() {
         "Mod" if c.flag("fmod", false)? => (Op::Binary(Binary::Remainder), 2),
+        "BitShift" if c.dtype(c.input(0)?).is_signed_integer() => {
+            return Err(unsupported("BitShift of signed integers is not supported").into());
+        }
         "BitShift" => match c.text("direction").as_deref() {
             Some("LEFT") => (Op::Binary(Binary::ShiftLeft), 2),
             Some("RIGHT") => (Op::Binary(Binary::ShiftRight), 2),
@@ -60,7 +63,7 @@ fn plain(c: &Call) -> Result<Option<(Op, usize)>> {
         "Where" => (Op::Where, 3),
         "Cast" => (Op::Cast(cast_target(c)?), 1),
         "CastLike" => {
-            skip_float8_options(c);
+            castable(c, c.dtype(c.input(1)?))?;
             (Op::CastLike, 2)
         }
         "MatMul" => (Op::MatMul, 2),
@@ -137,14 +140,16 @@ fn binary(name: &str) -> Option<Binary> {
 }
 
 pub fn cast_target(c: &Call) -> Result<Dtype> {
-    skip_float8_options(c);
-    constants::dtype(c.int("to").ok_or_else(|| c.missing("attribute to"))?)
+    castable(c, constants::dtype(c.int("to").ok_or_else(|| c.missing("attribute to"))?)?)
 }
 
-/// These apply only to 8-bit floats, which are refused wherever they appear.
-fn skip_float8_options(c: &Call) {
-    c.int("saturate");
-    c.text("round_mode");
+fn castable(c: &Call, target: Dtype) -> Result<Dtype> {
+    // These apply only to 8-bit floats, which are refused wherever they appear.
+    let _ = (c.int("saturate"), c.text("round_mode"));
+    if target.bits() < 8 {
+        return Err(unsupported("a cast to fewer than 8 bits is not supported").into());
+    }
+    Ok(target)
 }
 
 fn permutation(c: &Call) -> Result<Permutation> {

@@ -1,0 +1,71 @@
+//! The shared arithmetic, against plain loops and `f64`.
+
+use fastrand::Rng;
+use ndarray::{Array2, s};
+use oneplan::graph::slice_range;
+use oneplan::numeric::{Arithmetic, matmul, rows};
+use oneplan::tensor::{Dtype, Tensor};
+
+use crate::common::assert_close;
+
+#[test]
+fn the_reproducible_product_is_exactly_the_plain_loop() {
+    let mut random = Rng::with_seed(1);
+    let small = std::iter::repeat_with(|| [0; 3].map(|_| random.usize(..40))).take(60);
+    for [m, k, n] in small.chain([[70, 300, 410], [410, 300, 70]]).collect::<Vec<_>>() {
+        let mut matrix = |shape| Array2::from_shape_simple_fn(shape, || random.f32() - 0.5);
+        let (a, b) = (matrix((m, 2 * k)), matrix((n, k)));
+        let (a, b) = (a.slice(s![..;-1, ..;2]), b.t());
+        let element = |(i, j)| (0..k).fold(0.0_f32, |sum, l| sum + a[(i, l)] * b[(l, j)]);
+        let expected = Array2::from_shape_fn((m, n), element);
+        assert_eq!(matmul(a, b, Arithmetic::Reproducible), expected);
+        assert_close(
+            matmul(a, b, Arithmetic::Fast).as_slice().unwrap(),
+            expected.as_slice().unwrap(),
+        );
+    }
+}
+
+#[test]
+fn exp_and_erf_keep_their_stated_accuracy() {
+    for x in (-86_000..88_700).map(|step| step as f32 / 1000.0) {
+        assert!((f64::from(rows::exp(x)) / f64::from(x).exp() - 1.0).abs() < 3e-7, "exp({x})");
+        let x = x / 16.0;
+        assert!((f64::from(rows::erf(x)) - libm::erf(x.into())).abs() < 5e-7, "erf({x})");
+    }
+    let extremes = [f32::NEG_INFINITY, f32::MIN, -1000.0, 0.0, 1000.0, f32::INFINITY];
+    assert_eq!(extremes.map(rows::exp), extremes.map(f32::exp));
+    assert_eq!(extremes.map(rows::erf), extremes.map(libm::erff));
+    assert!(rows::exp(f32::NAN).is_nan() && rows::erf(f32::NAN).is_nan());
+}
+
+#[test]
+fn softmax_of_masked_rows_is_as_onnx_defines_it() {
+    let softmax = |mut row: [f32; 2]| {
+        rows::softmax(&mut row);
+        row
+    };
+    assert_eq!(softmax([f32::MIN, f32::MIN]), [0.5, 0.5]);
+    assert_eq!(softmax([f32::NEG_INFINITY, f32::MIN]), [0.0, 1.0]);
+    assert!(softmax([f32::NEG_INFINITY; 2]).iter().all(|weight| weight.is_nan()));
+}
+
+#[test]
+fn slices_clamp_at_the_ends_of_i64() {
+    assert_eq!(slice_range(i64::MIN, i64::MAX, 2, 5), (0, 3));
+    assert_eq!(slice_range(i64::MAX, i64::MIN, -2, 5), (4, 3));
+    assert_eq!(slice_range(-1, i64::MIN, i64::MIN, 5), (4, 1));
+    assert_eq!(slice_range(3, 1, 1, 5).1, 0);
+}
+
+#[test]
+fn integers_survive_storing() {
+    use Dtype::{Bool, I4, I8, I16, I32, I64, U2, U4, U8, U16, U32, U64};
+    let mut random = Rng::with_seed(2);
+    for dtype in [Bool, U2, I4, U4, I8, U8, I16, U16, I32, U32, I64, U64] {
+        let tensor =
+            Tensor::ints(&[3, 5], (0..15).map(|_| dtype.wrap(random.i64(..))).collect(), dtype);
+        assert_eq!(tensor.to_stored().bytes.len(), (15 * dtype.bits()).div_ceil(8));
+        assert_eq!(tensor.to_stored().decode(), tensor);
+    }
+}
