@@ -1,0 +1,154 @@
+//! Weights in every storage, from recipe to kernel.
+
+use oneplan::layers::{Hidden, Mask};
+use oneplan::scalar::{Binary, Unary};
+use oneplan::schedule::Precision;
+use oneplan::tensor::{Dtype, Stored, Tensor};
+use oneplan::weight::{Recipe, Step, Weight};
+
+use crate::build::{Builder, ENTRIES, present};
+
+fn integers(b: &mut Builder, shape: &[usize], dtype: Dtype) -> Weight {
+    let values = (0..shape.iter().product()).map(|_| dtype.wrap(b.rng.i64(0..256))).collect();
+    b.place(Tensor::ints(shape, values, dtype).to_stored())
+}
+
+fn halves(b: &mut Builder, shape: &[usize]) -> Weight {
+    let values = (0..shape.iter().product()).map(|_| half::f16::from_f32(b.rng.f32() - 0.5));
+    let bytes = values.flat_map(half::f16::to_le_bytes).collect();
+    let stored =
+        Stored { name: "".into(), dtype: Dtype::F16, shape: shape.to_vec(), bytes, place: None };
+    b.place(stored).cast(Dtype::F32)
+}
+
+fn transposed(matrix: &Weight) -> Weight {
+    matrix.view(0, &[matrix.steps()[1], matrix.steps()[0]])
+}
+
+fn scalar(value: i64, dtype: Dtype) -> Weight {
+    Weight::from(Tensor::ints(&[], vec![value], Dtype::I64).to_stored()).cast(dtype)
+}
+
+/// Repeats each element of `blocks` over its block of a matrix.
+fn expanded(blocks: &Weight, block: [usize; 2], shape: [usize; 2]) -> Weight {
+    let [down, across] = blocks.steps()[..] else { panic!("not a matrix") };
+    let [high, wide] = block.map(|size| Step { size, stride: 0 });
+    let pitch = across.size * block[1];
+    let crop = [Step { size: shape[0], stride: pitch }, Step { size: shape[1], stride: 1 }];
+    blocks.view(0, &[down, high, across, wide]).view(0, &crop)
+}
+
+fn quantized(b: &mut Builder, shape: [usize; 2], dtype: Dtype, block: [usize; 2]) -> Weight {
+    let blocks = [0, 1].map(|axis| shape[axis].div_ceil(block[axis]));
+    let codes = transposed(&integers(b, &[shape[1], shape[0]], dtype)).cast(Dtype::F32);
+    let zero = expanded(&integers(b, &blocks, dtype).cast(Dtype::F32), block, shape);
+    let scale = expanded(&b.floats(&blocks, 0.5 / (1 << dtype.bits()) as f32), block, shape);
+    codes.combined(Binary::Sub, &zero).combined(Binary::Mul, &scale)
+}
+
+/// Uses matrices from `make` as a table, side by side, after attention and one after another.
+fn check_everywhere(
+    b: &mut Builder,
+    width: usize,
+    make: impl Fn(&mut Builder, [usize; 2]) -> Weight,
+) -> u32 {
+    let ids = b.input(&[5.into()]);
+    let table = make(b, [ENTRIES, width]);
+    let x = b.look_up(ids, table);
+    let multiply = |b: &mut Builder, x, columns| {
+        let matrix = make(b, [b.width(x), columns]);
+        b.multiply(x, matrix)
+    };
+    let projections = [(); 3].map(|()| multiply(b, x, width));
+    let mask = Mask { visible: present(ids), hidden: Hidden::Excluded };
+    let x = b.attend(projections, [&5.into(), &5.into()], 2, Some(mask));
+    [width, 70, width].into_iter().fold(x, |x, columns| multiply(b, x, columns));
+    b.check(&[&[2]]).load.buffers.iter().sum()
+}
+
+#[test]
+fn quantized_weights_stay_packed_whatever_their_blocks() {
+    let floats = check_everywhere(&mut Builder::new(0), 64, |b, shape| b.floats(&shape, 0.2));
+    let formats = [
+        (64, Dtype::I8, [999, 999], 0.3),
+        (64, Dtype::U8, [999, 1], 0.35),
+        (64, Dtype::U4, [32, 1], 0.25),
+        (42, Dtype::I4, [1, 999], 0.25),
+        (42, Dtype::I8, [1, 16], 0.5),
+        (42, Dtype::U4, [10, 3], 0.4),
+    ];
+    for (width, dtype, block, share) in formats {
+        println!("{dtype:?} in blocks of {block:?}");
+        let make = |b: &mut _, shape| quantized(b, shape, dtype, block);
+        let bytes = check_everywhere(&mut Builder::new(1), width, make);
+        assert!(bytes as f32 <= share * floats as f32, "{bytes} bytes against {floats}");
+    }
+}
+
+#[test]
+fn floats_take_half_the_room_if_they_are_stored_so_or_that_is_asked_for() {
+    let floats = |b: &mut Builder, shape: [usize; 2]| b.floats(&shape, 0.2);
+    let whole = check_everywhere(&mut Builder::new(0), 42, floats);
+    let stored = check_everywhere(&mut Builder::new(0), 42, |b, shape| halves(b, &shape));
+    let mut b = Builder::new(0);
+    b.options.precision = Precision::F16;
+    assert_eq!(check_everywhere(&mut b, 42, floats), stored);
+    assert!(stored < whole * 6 / 10);
+}
+
+#[test]
+fn a_matrix_beyond_the_range_of_f16_is_not_narrowed() {
+    let mut b = Builder::new(0);
+    b.options.precision = Precision::F16;
+    let (ids, table) = (b.input(&[9.into()]), b.floats(&[ENTRIES, 8], 1e6));
+    b.look_up(ids, table);
+    b.check(&[&[2]]);
+}
+
+#[test]
+fn every_operator_of_a_recipe_gives_on_the_gpu_what_it_gives_on_the_cpu() {
+    use Binary::*;
+    let mut b = Builder::new(4);
+    let (ids, shape) = (b.input(&[40.into()]), vec![ENTRIES, 6]);
+    let new = |dtype, recipe| Weight::new(shape.clone(), dtype, recipe);
+    let [x, y] = [(); 2].map(|()| integers(&mut b, &shape, Dtype::I8));
+    let small = integers(&mut b, &shape, Dtype::U2);
+    let unsigned = integers(&mut b, &shape, Dtype::U8);
+    let (float, three) = (x.cast(Dtype::F32), scalar(3, Dtype::F32));
+    let flag = new(Dtype::Bool, Recipe::Binary(Less, x.clone(), y.clone()));
+
+    let on_integers = [Add, Mul, Div, Mod, Remainder, Min, BitwiseAnd, BitwiseXor];
+    let mut tables = on_integers.map(|op| x.combined(op, &y)).to_vec();
+    tables.extend([ShiftLeft, ShiftRight].map(|op| unsigned.combined(op, &small.cast(Dtype::U8))));
+    tables.extend([Mod, Remainder, Pow, Max].map(|op| float.combined(op, &three)));
+    let thirds = float.combined(Div, &three);
+    tables.extend(
+        [Unary::Floor, Unary::Round, Unary::Tanh]
+            .map(|op| new(Dtype::F32, Recipe::Unary(op, thirds.clone()))),
+    );
+    tables.push(new(Dtype::I8, Recipe::Where(flag, x.clone(), y)));
+    tables.push(new(Dtype::F32, Recipe::Gather { table: b.floats(&[4], 1.0), indices: small }));
+    let (wide, large) = (x.cast(Dtype::I64), scalar(1 << 40, Dtype::I64));
+    tables.push(wide.combined(Mul, &large).combined(Mod, &scalar(1001, Dtype::I64)));
+    for table in tables {
+        b.look_up(ids, table.cast(Dtype::F32));
+    }
+    b.check(&[&[1]]);
+}
+
+#[test]
+fn a_table_larger_than_one_binding_works_within_the_default_limits() {
+    const WIDTH: usize = 1000;
+    const LAST: i32 = 34_000;
+    let mut b = Builder::new(5);
+    let (ids, table) = (b.input(&[4.into()]), b.floats(&[LAST as usize + 1, WIDTH], 1.0));
+    b.model.dims[0].max = 1;
+    b.model.inputs[ids].range[1] = LAST;
+    b.look_up(ids, table);
+    let mut call = b.call(&[1]);
+    let straddling = (128 << 20) / (4 * WIDTH as i32);
+    call.inputs[ids] = vec![0, straddling, straddling + 1, LAST];
+    let plan = b.check_calls(&[call]);
+    assert_eq!(plan.load.buffers.len(), 2);
+    assert!(plan.load.buffers.iter().chain(&plan.load.staging).all(|&size| size <= 128 << 20));
+}
