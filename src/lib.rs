@@ -23,4 +23,7 @@ pub mod tidy;
 pub mod emit;
 pub mod schedule;
 
+mod compile;
+
+pub use compile::*;
 pub use error::{Error, Refusal, Result};

@@ -1,0 +1,134 @@
+//! Appends pooling and normalising as ordinary nodes, which every later stage treats like the rest.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use ndarray::{arr0, arr1};
+use serde::{Deserialize, Serialize};
+
+use super::Options;
+use crate::graph::{Graph, Node, Op, Origin, Output, Reduction, Value, ValueId};
+use crate::scalar::{Binary, Unary};
+use crate::tensor::{Dtype, Tensor};
+use crate::{Error, Result};
+
+/// The input by which tokenizers mark the tokens that count.
+const MASK: &str = "attention_mask";
+
+/// How the vectors of a text's tokens become one.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+pub enum Pool {
+    /// The mean over the tokens that `attention_mask` marks
+    Mean,
+    /// The first token, often called CLS
+    First,
+}
+
+/// The graph with one output, `embedding`, if the options ask for any change.
+pub fn appended<'a>(graph: &'a Graph, options: &Options) -> Result<Cow<'a, Graph>> {
+    if options.pool.is_none() && !options.normalize {
+        return Ok(Cow::Borrowed(graph));
+    }
+    let mut tail = Tail { graph: graph.clone(), flag: "--pool" };
+    let tokens = graph.outputs[0].value;
+    let mut value = match options.pool {
+        Some(Pool::Mean) => tail.mean(tokens)?,
+        Some(Pool::First) => tail.first(tokens),
+        None => tokens,
+    };
+    if options.normalize {
+        tail.flag = "--normalize";
+        value = tail.unit_length(value);
+    }
+    Ok(Cow::Owned(only_for(tail.graph, value)))
+}
+
+/// Makes a value the only output, and drops what the other outputs alone needed.
+fn only_for(mut graph: Graph, output: ValueId) -> Graph {
+    let mut live: BTreeSet<_> = graph.inputs.iter().map(|input| input.value).collect();
+    live.insert(output);
+    for node in graph.nodes.iter().rev() {
+        if node.outputs.iter().any(|value| live.contains(value)) {
+            live.extend(node.inputs.iter().flatten().chain(&node.outputs));
+        }
+    }
+    graph.nodes.retain(|node| node.outputs.iter().any(|value| live.contains(value)));
+
+    let live = Vec::from_iter(live);
+    let renumbered = |value: ValueId| live.partition_point(|&earlier| earlier < value);
+    graph.values = live.iter().map(|&value| graph.values[value].clone()).collect();
+    for (index, node) in graph.nodes.iter_mut().enumerate() {
+        let values = node.inputs.iter_mut().flatten().chain(&mut node.outputs);
+        values.for_each(|value| *value = renumbered(*value));
+        node.outputs.iter().for_each(|&value| graph.values[value] = Value::Result(index));
+    }
+    graph.inputs.iter_mut().for_each(|input| input.value = renumbered(input.value));
+    graph.outputs = vec![Output { name: "embedding".into(), value: renumbered(output) }];
+    graph
+}
+
+struct Tail {
+    graph: Graph,
+    /// What a refusal calls the new nodes.
+    flag: &'static str,
+}
+
+impl Tail {
+    fn mean(&mut self, tokens: ValueId) -> Result<ValueId> {
+        let Some(mask) = self.graph.inputs.iter().find(|input| input.name == MASK) else {
+            let difference = format!("mean pooling needs an input named {MASK:?}");
+            return Err(Error::refused(difference, "export the model with its mask as an input"));
+        };
+        let mask = self.node(Op::Cast(Dtype::F32), &[mask.value]);
+        let last = self.axis(-1);
+        let mask = self.node(Op::Unsqueeze, &[mask, last]);
+        let counted = self.node(Op::Binary(Binary::Mul), &[tokens, mask]);
+        let (sum, count) = (self.sum(counted, 1, false), self.sum(mask, 1, false));
+        Ok(self.divide(sum, count, 1e-9))
+    }
+
+    fn first(&mut self, tokens: ValueId) -> ValueId {
+        let index = self.constant(Tensor::Int(arr0(0).into_dyn().into(), Dtype::I64));
+        self.node(Op::Gather { axis: 1 }, &[tokens, index])
+    }
+
+    fn unit_length(&mut self, x: ValueId) -> ValueId {
+        let squares = self.node(Op::Binary(Binary::Mul), &[x, x]);
+        let sum = self.sum(squares, -1, true);
+        let length = self.node(Op::Unary(Unary::Sqrt), &[sum]);
+        self.divide(x, length, 1e-12)
+    }
+
+    fn sum(&mut self, x: ValueId, axis: i64, keep_dims: bool) -> ValueId {
+        let op = Op::Reduce { reduction: Reduction::Sum, keep_dims, noop_with_empty_axes: false };
+        let axis = self.axis(axis);
+        self.node(op, &[x, axis])
+    }
+
+    fn divide(&mut self, x: ValueId, divisor: ValueId, floor: f32) -> ValueId {
+        let floor = self.constant(Tensor::Float(arr0(floor).into_dyn().into()));
+        let divisor = self.node(Op::Binary(Binary::Max), &[divisor, floor]);
+        self.node(Op::Binary(Binary::Div), &[x, divisor])
+    }
+
+    fn axis(&mut self, axis: i64) -> ValueId {
+        self.constant(Tensor::Int(arr1(&[axis]).into_dyn().into(), Dtype::I64))
+    }
+
+    fn constant(&mut self, tensor: Tensor) -> ValueId {
+        self.graph.values.push(Value::Constant(tensor.to_stored()));
+        self.graph.values.len() - 1
+    }
+
+    fn node(&mut self, op: Op, inputs: &[ValueId]) -> ValueId {
+        let Graph { nodes, values, .. } = &mut self.graph;
+        let index = nodes.iter().map(|node| node.origin.index + 1).max().unwrap_or(0);
+        let origin = Origin { index, op: self.flag.into(), name: "".into() };
+        let (inputs, result) = (inputs.iter().copied().map(Some).collect(), values.len());
+        values.push(Value::Result(nodes.len()));
+        nodes.push(Node { op, inputs, outputs: vec![result], origin });
+        result
+    }
+}
