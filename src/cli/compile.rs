@@ -1,0 +1,71 @@
+//! `oneplan compile`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use oneplan::{Compiled, Existing};
+
+use crate::markup::{annotation, shown};
+use crate::options::Flags;
+use crate::{Verdict, note, print, stale, tokenizer};
+
+const EXAMPLES: &str = "\
+Examples:
+  oneplan compile model.onnx
+  oneplan compile model.onnx -o public/model --dim length=128
+  oneplan compile minilm.onnx --pool mean --normalize
+  oneplan compile model.onnx --check";
+
+/// Write MODEL.plan.json and its WGSL. Needs no GPU
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[arg(value_name = "MODEL.onnx")]
+    model: PathBuf,
+    /// The folder to write to, which gets a copy of the model too [default: the model's own]
+    #[arg(short, long, value_name = "DIR")]
+    output: Option<PathBuf>,
+    /// Replace a different model of the same name in that folder
+    #[arg(long)]
+    force: bool,
+    /// Write nothing; fail if the plan on disk is stale, and say what changed
+    #[arg(long, conflicts_with = "force")]
+    check: bool,
+    /// Report a stale plan as a GitHub Actions annotation too
+    #[arg(long, requires = "check")]
+    annotate: bool,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+pub fn run(args: Args) -> Result<Verdict> {
+    let folder = args.output.clone().unwrap_or_else(|| args.model.with_file_name(""));
+    let graph = oneplan::read::read_file(&args.model)?;
+    let compiled = oneplan::compile(&graph, &args.flags.options())?;
+    if args.check {
+        return check(&compiled, &folder, args.annotate);
+    }
+    let existing = if args.force { Existing::Replace } else { Existing::Keep };
+    let plan = compiled.write(&args.model, &folder, existing)?;
+    graph.notes.iter().for_each(|text| note(format_args!("note: {text}")));
+    if let (Some(path), None) = (tokenizer::find(&args.model), tokenizer::find(&plan)) {
+        oneplan::write_atomically(&plan.with_file_name("tokenizer.json"), &std::fs::read(path)?)?;
+    }
+    print(shown(&plan))?;
+    Ok(Verdict::Yes)
+}
+
+fn check(compiled: &Compiled, folder: &Path, annotate: bool) -> Result<Verdict> {
+    let (plan, changes) = (folder.join(compiled.plan_name()), stale::changes(compiled, folder));
+    if changes.is_empty() {
+        print(format_args!("{}: up to date", shown(&plan)))?;
+        return Ok(Verdict::Yes);
+    }
+    let remedy = "remedy: run this command without --check, and commit what it writes";
+    let report = [&changes[..], &[remedy.into()]].concat();
+    print(format_args!("{}: stale\n  {}", shown(&plan), report.join("\n  ")))?;
+    if annotate {
+        note(annotation(&plan, "oneplan: stale plan", &report.join("\n")));
+    }
+    Ok(Verdict::No)
+}

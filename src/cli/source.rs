@@ -1,0 +1,61 @@
+//! A plan with its files, read from disk or compiled on the spot.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use bytes::Bytes;
+use oneplan::{Options, Oracle};
+use oneplan_format::Plan;
+use oneplan_runtime::{Gpu, Player};
+use rayon::prelude::*;
+
+use crate::options::Flags;
+
+pub struct Source {
+    pub path: PathBuf,
+    pub plan: Plan,
+    pub files: Vec<Bytes>,
+}
+
+impl Source {
+    pub fn open(path: &Path, flags: &Flags) -> Result<Self> {
+        let options = flags.options();
+        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx")) {
+            let oneplan::Compiled { plan, files, .. } = oneplan::compile_file(path, &options)?;
+            return Ok(Self { path: path.into(), plan, files });
+        }
+        if options != Options::default() {
+            bail!(
+                "{path:?} is already compiled; give the options for compiling to `oneplan compile`"
+            );
+        }
+        let (plan, files) = Plan::read(path)?;
+        Ok(Self { path: path.into(), plan, files: files.into_iter().map(Bytes::from).collect() })
+    }
+
+    pub fn player(&self, gpu: &Gpu) -> Result<Player> {
+        Ok(Player::load(gpu, self.plan.clone(), &self.files)?)
+    }
+
+    /// The reference interpreter for the model that the plan was compiled from.
+    pub fn oracle(&self) -> Result<Oracle> {
+        let files = || self.plan.files.iter().zip(&self.files);
+        let checks =
+            self.plan.files.par_iter().zip(&self.files).map(|(file, bytes)| file.check(bytes));
+        checks.collect::<Vec<_>>().into_iter().collect::<Result<(), _>>()?;
+        let sidecar = |path: &str| {
+            let listed = files().find(|(file, _)| file.path == path);
+            listed.map(|(_, bytes)| bytes.clone()).ok_or(io::ErrorKind::NotFound.into())
+        };
+        let graph = oneplan::read::read(&self.plan.files[0].path, self.files[0].clone(), &sidecar)?;
+        Ok(Oracle::new(&graph, &Options::of(&self.plan)?)?)
+    }
+}
+
+/// Names a device for the user.
+pub fn describe(gpu: &Gpu) -> String {
+    let info = gpu.device().adapter_info();
+    let kind = if gpu.is_software() { ", software" } else { "" };
+    format!("{} ({}{kind})", info.name, info.backend)
+}

@@ -1,0 +1,214 @@
+//! `oneplan verify`.
+
+use std::cell::OnceCell;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use oneplan::Oracle;
+use oneplan::cases::{Generator, Padding, Worst};
+use oneplan::error::Quoted;
+use oneplan_format::{Plan, Tensor, Variant};
+use oneplan_runtime::{Error, Gpu, Player};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::cases::{Reader, Ready, gpu_window};
+use crate::options::Flags;
+use crate::source::{Source, describe};
+use crate::{Verdict, print};
+
+/// How many cases are generated, and how many each variant answers by itself.
+const FEW: usize = 6;
+
+const EXAMPLES: &str = r#"A case is compared with its "outputs", or else with the reference interpreter.
+All cases run as `oneplan run` would run them, and the first few on each variant alone.
+
+Examples:
+  oneplan verify model.plan.json
+  oneplan verify model.plan.json --input cases.jsonl --json"#;
+
+/// Play a plan's WGSL and compare its answers with the expected ones
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A .plan.json file, or an .onnx file to compile in memory
+    plan: PathBuf,
+    /// The cases, or - for standard input [default: generated ones]
+    #[arg(short, long, value_name = "CASES.jsonl")]
+    input: Option<PathBuf>,
+    /// Cut text that does not fit, instead of failing
+    #[arg(long)]
+    truncate: bool,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(Serialize)]
+struct Report {
+    ok: bool,
+    device: String,
+    tolerance: f32,
+    generated: bool,
+    #[serde(flatten)]
+    all: Tally,
+    variants: Vec<VariantReport>,
+}
+
+#[derive(Default, Serialize)]
+struct Tally {
+    cases: usize,
+    agreeing: usize,
+    /// The line of the worst case, or its number if the cases were generated.
+    worst_case: usize,
+    worst: Worst,
+}
+
+#[derive(Serialize)]
+struct VariantReport {
+    name: String,
+    offered: bool,
+    error: Option<String>,
+    #[serde(flatten)]
+    tally: Tally,
+}
+
+pub fn run(args: Args) -> Result<Verdict> {
+    let source = Source::open(&args.plan, &args.flags)?;
+    let gpu = Gpu::open()?;
+    let (mut player, oracle) = (source.player(&gpu)?, OnceCell::new());
+    let (mut all, mut first) = (Tally::default(), Vec::new());
+    let mut play = |mut window: Vec<Ready>| {
+        expect_reference(&source, &oracle, &mut window)?;
+        all.add(&mut player, &window)?;
+        first.extend(window.into_iter().take(FEW - first.len()));
+        anyhow::Ok(())
+    };
+    if let Some(input) = &args.input {
+        let mut reader = Reader::open(Some(input), &source.plan, &source.path, args.truncate)?;
+        let most = gpu_window(&source.plan, gpu.is_software());
+        while let Some(window) = Some(reader.window(most)?).filter(|cases| !cases.is_empty()) {
+            play(window)?;
+        }
+        ensure!(all.cases > 0, "{input:?} holds no cases");
+    } else {
+        play(generated(&source.plan))?;
+    }
+    drop(player);
+
+    let alone = |variant| try_variant(&source, &gpu, variant, &first);
+    let variants: Vec<_> = source.plan.variants.iter().map(alone).collect();
+    let ok = all.ok() && variants.iter().all(|one| one.error.is_none() && one.tally.ok());
+    let (device, tolerance) = (describe(&gpu), source.plan.tolerance);
+    let report = Report { ok, device, tolerance, generated: args.input.is_none(), all, variants };
+    print(if args.json { serde_json::to_string_pretty(&report)? } else { report.text() })?;
+    Ok(if ok { Verdict::Yes } else { Verdict::No })
+}
+
+fn generated(plan: &Plan) -> Vec<Ready> {
+    let mut generator = Generator::new(1);
+    let case = |line: usize| {
+        let sizes = [1, 5, 16, 33, 70, 130];
+        let dims = plan.dims.iter().enumerate().map(|(index, dim)| match index {
+            0 => dim.max.min(if line == 2 { 3 } else { 1 }),
+            _ => dim.max.min(sizes[(line + index) % sizes.len()]),
+        });
+        let padding = match line {
+            1 => Padding::None,
+            2 if plan.text.is_some() => Padding::EmptyRows,
+            _ => Padding::Ragged,
+        };
+        let call = generator.call(plan, dims.collect(), padding);
+        Ready { line, call, question: None, expected: Vec::new() }
+    };
+    (1..=FEW).map(case).collect()
+}
+
+/// Gives the reference interpreter's outputs to the cases that bring none.
+fn expect_reference(source: &Source, oracle: &OnceCell<Oracle>, cases: &mut [Ready]) -> Result<()> {
+    if cases.iter().all(|case| !case.expected.is_empty()) {
+        return Ok(());
+    }
+    let oracle = match oracle.get() {
+        Some(oracle) => oracle,
+        None => source.oracle().map(|built| oracle.get_or_init(|| built))?,
+    };
+    cases.par_iter_mut().filter(|case| case.expected.is_empty()).try_for_each(|case| {
+        let names = source.plan.outputs.iter().map(|output| output.name.clone());
+        case.expected = names.zip(oracle.run(&source.plan, &case.call)?).collect();
+        Ok(())
+    })
+}
+
+fn try_variant(source: &Source, gpu: &Gpu, variant: &Variant, cases: &[Ready]) -> VariantReport {
+    let (mut tally, offered) = (Tally::default(), gpu.offers(variant));
+    let mut play = || {
+        let plan = Plan { variants: vec![variant.clone()], ..source.plan.clone() };
+        let mut player = Player::load(gpu, plan, &source.files)?;
+        for case in cases {
+            match player.run_blocking(&case.call) {
+                Err(Error::Unsupported) => {}
+                outputs => tally.judge(player.plan(), case, &outputs?)?,
+            }
+        }
+        anyhow::Ok(())
+    };
+    let error = offered.then(&mut play).and_then(Result::err).map(|error| format!("{error:#}"));
+    VariantReport { name: variant.name.clone(), offered, error, tally }
+}
+
+impl Tally {
+    fn ok(&self) -> bool {
+        self.agreeing == self.cases
+    }
+
+    fn add(&mut self, player: &mut Player, cases: &[Ready]) -> Result<()> {
+        let calls: Vec<_> = cases.iter().map(|case| case.call.clone()).collect();
+        let answers = player.run_all_blocking(&calls)?;
+        cases
+            .iter()
+            .zip(answers)
+            .try_for_each(|(case, outputs)| self.judge(player.plan(), case, &outputs))
+    }
+
+    fn judge(&mut self, plan: &Plan, case: &Ready, outputs: &[Tensor<f32>]) -> Result<()> {
+        let worst = Worst::of(plan, outputs, &case.expected).map_err(|why| anyhow!(why));
+        let worst = worst.with_context(|| format!("the \"outputs\" of line {}", case.line))?;
+        self.cases += 1;
+        self.agreeing += usize::from(worst.error <= plan.tolerance);
+        if self.cases == 1 || worst.error > self.worst.error {
+            (self.worst_case, self.worst) = (case.line, worst);
+        }
+        Ok(())
+    }
+}
+
+impl Report {
+    fn text(&self) -> String {
+        let Self { ok, device, tolerance, all, .. } = self;
+        let (kind, unit) =
+            if self.generated { ("generated cases", "case") } else { ("cases", "line") };
+        let mut lines = vec![
+            format!("device: {device}"),
+            format!("{} of {} {kind} agree within {tolerance:e}", all.agreeing, all.cases),
+            format!("worst: {unit} {}: {}", all.worst_case, all.worst),
+        ];
+        for VariantReport { name, offered, error, tally } in &self.variants {
+            let Tally { cases, agreeing, worst_case, worst } = tally;
+            let outcome = match error {
+                Some(error) => error.clone(),
+                None if !offered => "not run, as this device does not offer it".into(),
+                None if *cases == 0 => "not run, as it holds none of the first cases".into(),
+                None if tally.ok() => {
+                    format!("{cases} of {cases} agree (error {:.1e})", worst.error)
+                }
+                None => format!("{agreeing} of {cases} agree; worst: {unit} {worst_case}: {worst}"),
+            };
+            lines.push(format!("variant {}: {outcome}", Quoted(name)));
+        }
+        lines.push(if *ok { "ok" } else { "FAILED" }.into());
+        lines.join("\n")
+    }
+}
