@@ -41,12 +41,14 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Verdict> {
     let folder = args.output.clone().unwrap_or_else(|| args.model.with_file_name(""));
     let graph = oneplan::read::read_file(&args.model)?;
+    let inputs = graph.files.iter().map(|file| args.model.with_file_name(&file.path));
+    let inputs: Vec<_> = inputs.collect();
     let compiled = oneplan::compile(&graph, &args.flags.options())?;
     if args.check {
         return check(&compiled, &folder, args.annotate);
     }
     let existing = if args.force { Existing::Replace } else { Existing::Keep };
-    let plan = compiled.write(&args.model, &folder, existing)?;
+    let plan = compiled.write(&folder, existing, &inputs)?;
     graph.notes.iter().for_each(|text| note(format_args!("note: {text}")));
     if let (Some(path), None) = (tokenizer::find(&args.model), tokenizer::find(&plan)) {
         oneplan::write_atomically(&plan.with_file_name("tokenizer.json"), &std::fs::read(path)?)?;

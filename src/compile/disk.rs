@@ -19,17 +19,13 @@ pub fn compile_file(model: impl AsRef<Path>, options: &Options) -> Result<Compil
 }
 
 impl Compiled {
-    /// Writes the plan and its files, and returns the plan's path. A plan cannot point outside
-    /// its folder, so the model is copied there from the path `model` unless it is there already.
-    pub fn write(&self, model: &Path, folder: &Path, existing: Existing) -> Result<PathBuf> {
+    /// Writes the plan and its files, sparing `inputs`, and returns the plan's path.
+    /// A plan cannot point outside its folder, so the model goes there too unless it is there.
+    pub fn write(&self, folder: &Path, existing: Existing, inputs: &[PathBuf]) -> Result<PathBuf> {
         let sources = || self.plan.files.iter().zip(&self.files).take(self.sources);
-        let inputs: Vec<_> = sources().map(|(file, _)| model.with_file_name(&file.path)).collect();
         let mut files = Vec::new();
         for (file, bytes) in sources() {
             let copy = folder.join(&file.path);
-            if is_same_file(&copy, &model.with_file_name(&file.path)) {
-                continue;
-            }
             match std::fs::read(&copy) {
                 Ok(present) if present == *bytes => {}
                 Ok(_) if existing == Existing::Keep => return Err(occupied(&copy)),
@@ -42,7 +38,7 @@ impl Compiled {
             }
             files.push((folder.join(name), bytes));
         }
-        files.iter().try_for_each(|(path, _)| refuse_to_overwrite(path, &inputs))?;
+        files.iter().try_for_each(|(path, _)| refuse_to_overwrite(path, inputs))?;
 
         // All are staged before any is renamed, so that a full disk leaves the old plan working.
         let staged = files.iter().map(|(path, bytes)| Ok((path, stage(path, bytes)?)));
@@ -60,14 +56,11 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
 
 /// Fails if `output` is one of the inputs, under any spelling.
 pub fn refuse_to_overwrite(output: &Path, inputs: &[PathBuf]) -> Result<()> {
-    if inputs.iter().any(|input| is_same_file(input, output)) {
+    let Ok(real) = output.canonicalize() else { return Ok(()) };
+    if inputs.iter().flat_map(|input| input.canonicalize()).any(|input| input == real) {
         return Err(overwrites(output));
     }
     Ok(())
-}
-
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
 }
 
 fn stage(path: &Path, bytes: &[u8]) -> Result<tempfile::NamedTempFile> {
