@@ -22,6 +22,7 @@ use std::path::Path;
 use bytes::Bytes;
 
 use crate::graph::Graph;
+use crate::tensor::Stored;
 use crate::{Error, Result};
 
 /// Gives the bytes of an external data file, by its path relative to the model's folder.
@@ -39,6 +40,17 @@ pub fn read_file(path: &Path) -> Result<Graph> {
     let bytes = files::load(path).map_err(|error| files::unloadable(path, &error))?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     read(&name, bytes, &|sidecar| files::load(&path.with_file_name(sidecar)))
+}
+
+/// Reads one encoded `TensorProto` of the file that `graph` came from, wherever its data lies.
+/// Places in external files are not those of `graph`.
+pub fn tensor(encoded: &Bytes, graph: &Graph) -> Result<Stored> {
+    let sidecar = |path: &str| {
+        let file = graph.files.iter().find(|file| file.path == path);
+        file.map(|file| file.bytes.clone()).ok_or(io::ErrorKind::NotFound.into())
+    };
+    let model = &graph.files[0];
+    constants::stored(encoded, &mut files::Files::new(&model.path, model.bytes.clone(), &sidecar))
 }
 
 /// The file decodes, but breaks a rule of ONNX.

@@ -75,7 +75,7 @@ fn exercise(graph: &Graph) -> bool {
         })
     };
     let inputs: Vec<_> = graph.inputs.iter().filter_map(&mut input).collect();
-    //RECOGNISE
+    let _ = oneplan::recognise::recognise(graph, &bounds);
     Interpreter::new(graph).and_then(|interpreter| interpreter.run_within(&inputs, 1 << 22)).is_ok()
 }
 
@@ -128,14 +128,16 @@ fn damaged_structure() {
         for _ in 0..random.usize(1..4) {
             let donor = &specimen(random, &corpus).graph;
             let donor = pick(random, &donor.node);
-            match (random.u8(..20), pick_mut(random, &mut model.functions)) {
-                (0, _) => model.opset_import[0].version = random.i64(6..31),
-                (1..8, Some(function)) => drop(damage_node(random, &mut function.node, donor)),
-                (1..12, _) => {
-                    drop(damage_node(random, &mut model.graph.mut_or_insert_default().node, donor))
-                }
-                _ => drop(damage_values(random, model.graph.mut_or_insert_default())),
+            if random.u8(..20) == 0 {
+                model.opset_import[0].version = random.i64(6..31);
             }
+            let graph = model.graph.mut_or_insert_default();
+            // Damage that finds nothing to act on is skipped.
+            let _ = match (random.u8(..20), pick_mut(random, &mut model.functions)) {
+                (..8, Some(function)) => damage_node(random, &mut function.node, donor),
+                (..12, _) => damage_node(random, &mut graph.node, donor),
+                _ => damage_values(random, graph),
+            };
         }
         encoded(&model)
     });
@@ -163,7 +165,7 @@ fn damage_node(random: &mut Rng, nodes: &mut [NodeProto], donor: &NodeProto) -> 
             pick_mut(random, &mut attribute.s)
                 .into_iter()
                 .for_each(|byte| *byte = *pick(random, b"ijkb.,-> "));
-            damage_tensor(random, attribute.t.as_mut()?)?;
+            damage_tensor(attribute.t.as_mut()?, random)?;
         }
     }
     Some(())
@@ -182,12 +184,12 @@ fn damage_values(random: &mut Rng, graph: &mut GraphProto) -> Option<()> {
             let values: Vec<_> = (0..random.usize(..4)).map(|_| *pick(random, &AWKWARD)).collect();
             graph.initializer.push(ints(&name, &values));
         }
-        _ => damage_tensor(random, pick_mut(random, &mut graph.initializer)?)?,
+        _ => damage_tensor(pick_mut(random, &mut graph.initializer)?, random)?,
     }
     Some(())
 }
 
-fn damage_tensor(random: &mut Rng, tensor: &mut TensorProto) -> Option<()> {
+fn damage_tensor(tensor: &mut TensorProto, random: &mut Rng) -> Option<()> {
     let number = *pick(random, &AWKWARD);
     match random.u8(..8) {
         0 => tensor.data_type = random.i32(1..27),
