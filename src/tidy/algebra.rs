@@ -75,6 +75,8 @@ pub enum Operation {
     Select,
     /// Of its operand, over the hidden axes.
     Sum,
+    /// Of its operand, over the hidden axes.
+    Greatest,
     /// Its first operand, at the index along the hidden axes that its second gives.
     Pick,
     /// Of its first operand, along the `Position` that is its second.
@@ -136,7 +138,7 @@ impl View {
 impl Operation {
     /// Whether the operands have one more dimension than the result: their last.
     pub fn consumes_a_dim(&self) -> bool {
-        matches!(self, Self::Sum | Self::Pick)
+        matches!(self, Self::Sum | Self::Greatest | Self::Pick)
     }
 }
 

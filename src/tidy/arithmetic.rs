@@ -56,7 +56,10 @@ impl Lowering<'_> {
                 let negated = self.times(y, -1.0)?;
                 self.commuting(Operation::Add, x, &negated)
             }
-            Op::Binary(Binary::Div) if is_float => self.divide(x, y),
+            Op::Binary(Binary::Div) if is_float => match self.spelled_softmax(x, y)? {
+                Some(softmax) => Ok(self.computed(softmax)?.view),
+                None => self.divide(x, y),
+            },
             Op::Binary(Binary::Pow) if is_float && number.is_some_and(is_simple_power) => {
                 let power = self.power(x, number.unwrap_or(1.0))?;
                 self.broadcast_like(&power, y)

@@ -15,6 +15,14 @@ use crate::tensor::Dtype;
 
 impl Lowering<'_> {
     pub fn matmul(&mut self, a: &Value, b: &Value) -> Lowered<Value> {
+        // Optimisers fold the softmax of a single key into a constant matrix with one column.
+        if a.as_constant().is_some()
+            && a.shape().len() > 1
+            && a.shape().last() == Some(&Size::ONE)
+            && b.shape().iter().nth_back(1) == Some(&Size::ONE)
+        {
+            return self.elementwise(&Op::Binary(Binary::Mul), vec![a.clone(), b.clone()]);
+        }
         let view = self.product(a.clone(), b.clone())?;
         Ok(match (a, b) {
             (Value::Computed(operand), Value::Constant(codes)) if is_unscaled(codes) => {
@@ -97,6 +105,9 @@ impl Lowering<'_> {
         let Computed { view, dtype } = self.summand(x)?;
         let view = match reduction {
             Reduction::Sum => self.sum(&view, &dims, keep_dims)?,
+            Reduction::Max => {
+                self.apply(Operation::Greatest, &[&with_last(&view, &dims, keep_dims)])?
+            }
             Reduction::Mean if dtype.is_float() => self.mean(&view, &dims, keep_dims)?,
             _ => {
                 return Err(Trouble::unsupported(&format!(
@@ -120,23 +131,15 @@ impl Lowering<'_> {
     }
 
     fn sum(&mut self, x: &View, dims: &[usize], keep_dims: bool) -> Lowered<View> {
-        let mut layout = x.layout.clone();
-        let summed =
-            dims.iter().flat_map(|&dim| std::mem::take(&mut layout.dims[dim])).collect_vec();
-        if !keep_dims {
-            layout = layout
-                .permuted(&(0..layout.dims.len()).filter(|d| !dims.contains(d)).collect_vec());
+        let mut view = with_last(x, dims, keep_dims);
+        if self.algebra.as_number(x.term).is_none() {
+            return self.apply(Operation::Sum, &[&view]);
         }
-        let mut view = View { term: x.term, layout };
-        if self.algebra.as_number(x.term).is_some() {
-            let count = self.count(&extent(&summed));
-            return match self.algebra.as_number(count.term) {
-                Some(count) => self.times(&view, count),
-                None => self.commuting(Operation::Mul, &view, &count),
-            };
+        let count = self.count(&extent(&view.layout.dims.pop().unwrap_or_default()));
+        match self.algebra.as_number(count.term) {
+            Some(count) => self.times(&view, count),
+            None => self.commuting(Operation::Mul, &view, &count),
         }
-        view.layout.dims.push(summed);
-        self.apply(Operation::Sum, &[&view])
     }
 
     fn mean(&mut self, x: &View, dims: &[usize], keep_dims: bool) -> Lowered<View> {
@@ -171,6 +174,28 @@ impl Lowering<'_> {
         Ok(Value::computed(self.apply(operation, &[&view, &position])?, dtype))
     }
 
+    /// The softmax that `powers / total` spells out, as `exp(x - max(x)) / sum(..)`, if it does.
+    pub fn spelled_softmax(&mut self, powers: &View, total: &View) -> Lowered<Option<Value>> {
+        if self.algebra[powers.term].operation != Operation::Apply(Unary::Exp) {
+            return Ok(None);
+        }
+        let shifted = self.algebra.operands(powers).remove(0);
+        let Some(x) = self.algebra.operands(&shifted).into_iter().next() else { return Ok(None) };
+        // Equal terms are stored once, so building the same expression again is a comparison.
+        for dim in 0..x.layout.dims.len() {
+            let greatest = self.apply(Operation::Greatest, &[&with_last(&x, &[dim], true)])?;
+            let shift = self.times(&greatest, -1.0)?;
+            if self.apply(Operation::Add, &[&x, &shift])? == shifted
+                && self.sum(powers, &[dim], true)? == *total
+            {
+                return self
+                    .along(Operation::Softmax, &Value::computed(x, Dtype::F32), dim as i64)
+                    .map(Some);
+            }
+        }
+        Ok(None)
+    }
+
     /// `LayerNormalization`, spelled out as exporters for older opsets spell it.
     pub fn norm(&mut self, arguments: &Arguments, axis: i64, epsilon: f32) -> Lowered<Value> {
         let Computed { view: x, dtype } = self.computed(arguments.get(0)?.clone())?;
@@ -193,4 +218,16 @@ impl Lowering<'_> {
             None => Ok(gained),
         }
     }
+}
+
+/// Joins some dimensions into a new last one, ready to be consumed.
+pub fn with_last(x: &View, dims: &[usize], keep_dims: bool) -> View {
+    let mut layout = x.layout.clone();
+    let joined = dims.iter().flat_map(|&dim| std::mem::take(&mut layout.dims[dim])).collect();
+    if !keep_dims {
+        layout = layout
+            .permuted(&(0..layout.dims.len()).filter(|dim| !dims.contains(dim)).collect_vec());
+    }
+    layout.dims.push(joined);
+    View { term: x.term, layout }
 }

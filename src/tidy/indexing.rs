@@ -78,8 +78,11 @@ impl Lowering<'_> {
             return Err("its data and indices differ in rank".into());
         }
         let mut coordinates = (0..shape.len()).map(|dim| Indices::along(&shape, dim)).collect_vec();
-        coordinates[graph::axis(axis, shape.len())?] =
-            self.as_indices(ids)?.ok_or_else(irregular)?;
+        let axis = graph::axis(axis, shape.len())?;
+        // Where all the elements along the axis are equal, it does not matter which is taken.
+        let repeats = self.as_indices(data)?.is_some_and(|data| data.layout.repeats(axis));
+        let first = repeats.then(|| Indices { layout: Layout::repeating(&shape), offset: 0 });
+        coordinates[axis] = self.as_indices(ids)?.or(first).ok_or_else(irregular)?;
         self.indexed(data, 0, coordinates)
     }
 
@@ -179,6 +182,10 @@ impl Lowering<'_> {
         let data = arguments.get(0)?;
         let mut region = data.shape();
         let coordinates = self.coordinates(arguments.get(1)?, region.len())?;
+        let expected = [&coordinates[0].layout.shape(), &region[coordinates.len()..]].concat();
+        if arguments.get(2)?.shape() != expected {
+            return Err("its updates do not fit its indices".into());
+        }
         for dim in coordinates.iter().positions(Indices::is_uniform) {
             region[dim] = Size::ONE;
         }

@@ -5,12 +5,9 @@ use super::dims::Dims;
 use super::layout::Layout;
 use super::trouble::{Lowered, Trouble};
 use super::value::{Computed, Value};
-use crate::graph::{self, Graph, NodeId, Op, ValueId};
+use crate::graph::{self, Graph, NodeId, Op, ValueId, limits};
 use crate::size::Size;
 use crate::tensor::Dtype;
-
-/// Far above the rank of any tensor in a transformer.
-pub const MOST_RANK: usize = 16;
 
 /// The state of one pass over a graph. Its rules are spread over this module's siblings by topic.
 pub struct Lowering<'a> {
@@ -82,7 +79,7 @@ impl<'a> Lowering<'a> {
         };
         for (&output, result) in node.outputs.iter().zip(results) {
             let shape = result.shape();
-            if shape.len() > MOST_RANK || shape.iter().product::<Size>().factor() > 1 << 40 {
+            if shape.len() > limits::RANK || shape.iter().product::<Size>().factor() > 1 << 40 {
                 return Err("its result is absurdly large".into());
             }
             self.results[output] = Some(result);

@@ -28,7 +28,7 @@ use trouble::Trouble;
 pub use trouble::USE_KNOWN_LAYERS;
 
 use crate::error::Quoted;
-use crate::graph::{self, Extent, Graph};
+use crate::graph::{self, Extent, Graph, limits};
 use crate::size::Size;
 use crate::{Error, Result};
 
@@ -82,9 +82,9 @@ fn input_shapes(graph: &Graph, dims: &mut Dims) -> Result<Vec<Vec<Size>>> {
             Extent::Fixed(length) => Size::from(*length),
             Extent::Named(name) => dims.named(name),
         };
-        let shape = Vec::from_iter(input.shape.iter().take(lower::MOST_RANK + 1).map(size));
+        let shape = Vec::from_iter(input.shape.iter().take(limits::RANK + 1).map(size));
         let elements = shape.iter().product::<Size>().factor();
-        if shape.len() > lower::MOST_RANK || !(1..=i32::MAX as usize).contains(&elements) {
+        if shape.len() > limits::RANK || !(1..=i32::MAX as usize).contains(&elements) {
             let difference = format!("the input {name} is empty or far too large");
             return Err(Error::refused(difference, "export the model with real example inputs"));
         }

@@ -4,6 +4,7 @@
 use itertools::Itertools;
 
 use super::algebra::{Operation, Role, View};
+use super::contraction::with_last;
 use super::indices::Indices;
 use super::layout::{Digit, merged};
 use super::lower::{Arguments, Lowering};
@@ -151,11 +152,8 @@ impl Lowering<'_> {
         if *length != Size::ONE {
             return Err(Trouble::unsupported("keeps part of an axis that no weight produced"));
         }
-        let mut moved = view.clone();
-        let picked = std::mem::take(&mut moved.layout.dims[dim]);
-        moved.layout.dims.push(picked);
         let index = self.algebra.number(start as f64, &[]);
-        self.apply(Operation::Pick, &[&moved, &index])
+        self.apply(Operation::Pick, &[&with_last(view, &[dim], true), &index])
     }
 }
 

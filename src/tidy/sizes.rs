@@ -80,6 +80,9 @@ pub fn shape_of(value: &Value, start: i64, end: Option<i64>) -> Value {
 impl Lowering<'_> {
     pub fn integers(&mut self, value: &Value) -> Lowered<Vec<Integer>> {
         match value {
+            _ if value.shape().len() > 1 => {
+                Err(Trouble::unsupported("takes a shape from a matrix"))
+            }
             Value::Sizes(sizes) => Ok(sizes.items.clone()),
             Value::Constant(weight) if weight.element_count() <= MOST_ITEMS => {
                 match self.evaluated(weight)? {
@@ -102,7 +105,9 @@ impl Lowering<'_> {
     /// Computes an element-wise operator on plumbing, or gives `None` if this is not plumbing.
     pub fn elementwise_sizes(&mut self, op: &Op, operands: &[Value]) -> Lowered<Option<Value>> {
         let is_plumbing = |value: &Value| {
-            matches!(value, Value::Sizes(_) | Value::Constant(_)) && !value.dtype().is_float()
+            matches!(value, Value::Sizes(_) | Value::Constant(_))
+                && !value.dtype().is_float()
+                && value.shape().len() <= 1
         };
         let is_handled =
             matches!(op, Op::Binary(_) | Op::Where | Op::Cast(Dtype::I32 | Dtype::I64));
