@@ -179,7 +179,8 @@ fn mean(m: &mut Parts) -> Built {
 }
 
 fn fill(m: &mut Parts) -> Built {
-    Ok(Kind::Fill { x: m.tensor("x")?, kept: m.flags("kept")?, value: m.finite("value")? })
+    let value = m.optional("value", Parts::finite)?.unwrap_or(0.0);
+    Ok(Kind::Fill { x: m.tensor("x")?, kept: m.flags("kept")?, value })
 }
 
 fn lacks(name: &str) -> String {

@@ -6,15 +6,15 @@ use itertools::Itertools;
 
 use super::build::{Needs, Parts, build};
 use super::matcher::{Match, best_match};
-use super::miss::{Miss, explain};
+use super::miss::{differs_from, explain};
 use super::pattern::Pattern;
 use super::slots::{Binding, is_layer_result, width};
 use super::weights::WeightCheck;
 use crate::error::Quoted;
 use crate::graph::{Graph, NodeId, Origin, Value};
 use crate::layers::{Layer, Output};
-use crate::tidy::{Role, TermId, Tidy, USE_KNOWN_LAYERS};
-use crate::{Error, Result};
+use crate::tidy::{Algebra, Role, TermId, Tidy, USE_KNOWN_LAYERS};
+use crate::{Error, Refusal, Result};
 
 /// More axes than any layer's result has. Each one more multiplies the ways to try a pattern.
 const MOST_AXES: usize = 8;
@@ -33,14 +33,11 @@ pub fn cover(graph: &Graph, tidy: &mut Tidy, patterns: &[Pattern]) -> Result<Cov
     let (mut credits, mut weights) = (Credits::new(graph), WeightCheck::new(graph));
     for (term, found) in matches {
         let pattern = found.pattern;
-        let refused =
-            |difference| Miss { pattern, term, progress: 0, difference }.refusal(graph, algebra);
+        let refused = |difference| blame(graph, algebra, differs_from(pattern, difference), term);
         let nodes = credits.claim(found.covered.iter().map(|&term| algebra.origin_of(term)));
         let parts = Parts { found, layers: &ids, dims: &mut tidy.dims, needs: &mut needs };
         let kind = build(parts).map_err(refused)?;
-        weights
-            .check(&kind)
-            .map_err(|refusal| refusal.at(&graph.nodes[algebra.origin_of(term)].origin))?;
+        weights.check(&kind).map_err(|refusal| blame(graph, algebra, refusal, term))?;
         let rows = algebra[term].axes.iter().filter(|axis| axis.role != Role::Feature);
         let rows = rows.map(|axis| &axis.size).product();
         let width =
@@ -84,11 +81,13 @@ fn matches<'p>(
     while let Some(term) = waiting.pop_last() {
         if algebra[term].axes.len() > MOST_AXES {
             let refusal =
-                crate::Refusal::new("its result has more axes than any layer's", USE_KNOWN_LAYERS);
-            return Err(refusal.at(&graph.nodes[algebra.origin_of(term)].origin).into());
+                Refusal::new("its result has more axes than any layer's", USE_KNOWN_LAYERS);
+            return Err(blame(graph, algebra, refusal, term));
         }
-        let found = best_match(algebra, patterns, term)
-            .map_err(|closest| explain(graph, algebra, patterns, term, closest))?;
+        let found = best_match(algebra, patterns, term).map_err(|closest| {
+            let (refusal, culprit) = explain(algebra, patterns, term, closest);
+            blame(graph, algebra, refusal, culprit)
+        })?;
         waiting.extend(found.slots.values().filter_map(|binding| match binding {
             Binding::Tensor { term, .. } => Some(*term),
             _ => None,
@@ -96,6 +95,10 @@ fn matches<'p>(
         matches.insert(term, found);
     }
     Ok(matches)
+}
+
+fn blame(graph: &Graph, algebra: &Algebra, refusal: Refusal, term: TermId) -> Error {
+    refusal.at(&graph.nodes[algebra.origin_of(term)].origin).into()
 }
 
 /// Gives each ONNX node to the first layer that needs it.

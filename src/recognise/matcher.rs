@@ -11,7 +11,7 @@ use itertools::Itertools;
 use super::miss::{Miss, describe};
 use super::pattern::{Class, Expr, Pattern, Runner, Slot};
 use super::product::{Coefficient, factorings};
-use super::slots::{Binding, Scope, bind};
+use super::slots::{Binding, Misfit, Scope, bind};
 use crate::size::Size;
 use crate::tidy::{Algebra, Layout, Operation, Role, TermId, View, extent};
 
@@ -95,7 +95,7 @@ impl<'p> Matcher<'_, 'p> {
             Expr::Literal(number) if self.algebra.as_number(view.term) == Some(*number) => {
                 vec![so_far]
             }
-            Expr::Literal(number) => self.expected(&number.to_string(), view, &so_far),
+            Expr::Literal(number) => Vec::from_iter(self.other_number(*number, view, &so_far)),
             Expr::Apply(Operation::Mul, _) | Expr::Along(Runner::Sum | Runner::Mean, ..) => {
                 self.scaled_product(expr, view, scope, so_far)
             }
@@ -134,10 +134,12 @@ impl<'p> Matcher<'_, 'p> {
         scope: &Scope,
         so_far: Match<'p>,
     ) -> Option<Match<'p>> {
-        let found = &self.algebra[view.term].operation;
         match bind(self.algebra, slot, view, scope, so_far.pattern) {
-            Ok(binding) => self.assign(slot, binding, view.term, so_far),
-            Err(misfit) => self.miss(view.term, &so_far, || misfit.spelled(slot, found)),
+            Ok(binding) => self.assign(slot, binding, so_far),
+            Err(Misfit::Kind) => self.expected(&slot.described(), view, &so_far),
+            Err(Misfit::Axes) => self.differs(&so_far, || {
+                format!("{} has other axes in the model, or in another order", slot.described())
+            }),
         }
     }
 
@@ -145,11 +147,10 @@ impl<'p> Matcher<'_, 'p> {
         &mut self,
         slot: &'p Slot,
         binding: Binding,
-        term: TermId,
         mut so_far: Match<'p>,
     ) -> Option<Match<'p>> {
         if *so_far.slots.entry(&slot.name).or_insert_with(|| binding.clone()) != binding {
-            return self.miss(term, &so_far, || format!("{slot} is not the same in all its uses"));
+            return self.differs(&so_far, || format!("{slot} is not the same in all its uses"));
         }
         so_far.progress += usize::from(slot.class != Some(Class::Number));
         Some(so_far)
@@ -169,10 +170,8 @@ impl<'p> Matcher<'_, 'p> {
             settled.extend(
                 match std::mem::replace(&mut found.coefficient, outer.clone()).settle() {
                     Ok(None) => Some(found),
-                    Ok(Some((slot, number))) => {
-                        self.assign(slot, Binding::Number(number), view.term, found)
-                    }
-                    Err(difference) => self.miss(view.term, &found, || difference),
+                    Ok(Some((slot, number))) => self.assign(slot, Binding::Number(number), found),
+                    Err(difference) => self.differs(&found, || difference),
                 },
             );
         }
@@ -190,11 +189,8 @@ impl<'p> Matcher<'_, 'p> {
         factors.retain(|factor| !so_far.coefficient.expect(factor));
         let factorings = factorings(self.algebra, view, factors.len());
         if factorings.is_empty() {
-            return self.expected(
-                &format!("a product of {} tensors", factors.len()),
-                view,
-                &so_far,
-            );
+            let wanted = format!("a product of {} tensors", factors.len());
+            return Vec::from_iter(self.expected(&wanted, view, &so_far));
         }
         let mut matches = Vec::new();
         for factoring in factorings {
@@ -242,7 +238,7 @@ impl<'p> Matcher<'_, 'p> {
         mut so_far: Match<'p>,
     ) -> Option<Match<'p>> {
         if self.algebra[view.term].operation != *operation {
-            return self.expected(&describe(operation), view, &so_far).pop();
+            return self.expected(&describe(operation), view, &so_far);
         }
         so_far.covered.push(view.term);
         so_far.progress += 1;
@@ -271,7 +267,7 @@ impl<'p> Matcher<'_, 'p> {
         };
         if !is_right_axis {
             let difference = || format!("`{}({axis})` runs along another axis", runner.name());
-            return self.miss(view.term, &so_far, difference);
+            return self.differs(&so_far, difference);
         }
         Some((operands, scope, so_far))
     }
@@ -305,26 +301,37 @@ impl<'p> Matcher<'_, 'p> {
         })
     }
 
-    fn expected(&mut self, wanted: &str, view: &View, so_far: &Match<'p>) -> Vec<Match<'p>> {
-        let found = &self.algebra[view.term].operation;
-        let difference =
-            || format!("the pattern has {wanted} where the model has {}", describe(found));
-        Vec::from_iter(self.miss(view.term, so_far, difference))
+    fn other_number<T>(&mut self, wanted: f64, view: &View, so_far: &Match<'p>) -> Option<T> {
+        let Some(found) = self.algebra.as_number(view.term) else {
+            return self.expected(&wanted.to_string(), view, so_far);
+        };
+        self.differs(so_far, || format!("the pattern has {wanted} where the model has {found}"))
     }
 
-    /// Fails, and remembers why if no attempt has come as far.
-    fn miss<T>(
+    /// Fails because the model has another kind of thing here than the pattern.
+    fn expected<T>(&mut self, wanted: &str, view: &View, so_far: &Match<'p>) -> Option<T> {
+        let found = describe(&self.algebra[view.term].operation);
+        let difference = || format!("the pattern has {wanted} where the model has {found}");
+        self.remember(Some(view.term), so_far, difference)
+    }
+
+    /// Fails because the model has the right kind of thing, with other axes or numbers.
+    fn differs<T>(&mut self, so_far: &Match<'p>, difference: impl FnOnce() -> String) -> Option<T> {
+        self.remember(None, so_far, difference)
+    }
+
+    /// Keeps the reason for a failure if no attempt has come as far.
+    fn remember<T>(
         &mut self,
-        term: TermId,
+        stranger: Option<TermId>,
         so_far: &Match<'p>,
         difference: impl FnOnce() -> String,
     ) -> Option<T> {
-        if so_far.progress > self.closest.as_ref().map_or(0, |closest| closest.progress) {
-            // A number or a weight has no node of its own, so the node that uses it is blamed.
-            let is_leaf = self.algebra.operands(&self.algebra.whole(term)).is_empty();
-            let term = so_far.covered.last().filter(|_| is_leaf).copied().unwrap_or(term);
-            let (pattern, progress) = (so_far.pattern, so_far.progress);
-            self.closest = Some(Miss { pattern, term, progress, difference: difference() });
+        let (pattern, &term) = (so_far.pattern, so_far.covered.last()?);
+        let closeness = 2 * so_far.progress + usize::from(stranger.is_none());
+        if self.closest.as_ref().is_none_or(|closest| closeness > closest.closeness) {
+            let difference = difference();
+            self.closest = Some(Miss { pattern, term, stranger, closeness, difference });
         }
         None
     }

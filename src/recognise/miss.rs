@@ -4,54 +4,57 @@ use super::matcher::best_match;
 use super::pattern::Pattern;
 use super::slots::is_layer_result;
 use crate::Refusal;
-use crate::graph::Graph;
 use crate::tidy::{Algebra, Operation, TermId, USE_KNOWN_LAYERS};
+
+/// The closeness of an attempt that found one operator of its pattern and nothing else.
+const BARELY_STARTED: usize = 2;
 
 /// Where an attempt to match a pattern stopped.
 #[derive(Debug)]
 pub struct Miss<'p> {
     pub pattern: &'p Pattern,
+    /// The last term that the pattern accounted for.
     pub term: TermId,
-    pub progress: usize,
+    /// The term that stood where the pattern has another kind of thing, if that is what happened.
+    pub stranger: Option<TermId>,
+    /// Two for each part of the pattern that was found, and one for a part that nearly was.
+    pub closeness: usize,
     pub difference: String,
 }
 
-impl Miss<'_> {
-    pub fn refusal(self, graph: &Graph, algebra: &Algebra) -> Refusal {
-        let name = &self.pattern.name;
-        let remedy = format!(
-            "make this step compute what patterns/{name}.pattern states, add a pattern for it \
-             (docs/patterns.md), or run this model with ONNX Runtime"
-        );
-        let refusal = Refusal::new(self.difference, remedy);
-        let refusal = refusal.at(&graph.nodes[algebra.origin_of(self.term)].origin);
-        Refusal { closest_pattern: Some(name.clone()), ..refusal }
-    }
+pub fn differs_from(pattern: &Pattern, difference: String) -> Refusal {
+    let name = &pattern.name;
+    let remedy = format!(
+        "change the model to match patterns/{name}.pattern, add a pattern (docs/patterns.md), \
+         or run this model with ONNX Runtime"
+    );
+    Refusal { closest_pattern: Some(name.clone()), ..Refusal::new(difference, remedy) }
 }
 
-/// The refusal for a term that no pattern matches.
+/// Why no pattern matches a term, and the term to blame for it.
 pub fn explain(
-    graph: &Graph,
     algebra: &Algebra,
     patterns: &[Pattern],
     term: TermId,
     closest: Option<Miss>,
-) -> Refusal {
+) -> (Refusal, TermId) {
+    let is_result = |term: TermId| is_layer_result(&algebra[term].operation);
+    let layer = |term| best_match(algebra, patterns, term).ok().map(|found| found.pattern);
+    let mut operands = algebra.operands(&algebra.whole(term)).into_iter().map(|view| view.term);
+    let before = operands.find(|&operand| is_result(operand)).and_then(layer);
     let found = describe(&algebra[term].operation);
-    // With no attempt worth the name, the term is best seen as an extra step after a known layer.
-    let after_layer = || {
-        let operands = algebra.operands(&algebra.whole(term));
-        let operand =
-            operands.iter().find(|view| is_layer_result(&algebra[view.term].operation))?;
-        let pattern = best_match(algebra, patterns, operand.term).ok()?.pattern;
-        let difference = format!("the model goes on to apply {found}, and no pattern does");
-        Some(Miss { pattern, term, progress: 0, difference })
-    };
-    let is_close = closest.as_ref().is_some_and(|miss| miss.progress > 1);
-    match if is_close { closest } else { after_layer().or(closest) } {
-        Some(miss) => miss.refusal(graph, algebra),
-        None => Refusal::new(format!("no pattern ends in {found}"), USE_KNOWN_LAYERS)
-            .at(&graph.nodes[algebra.origin_of(term)].origin),
+    match (closest, before) {
+        (Some(miss), _) if miss.closeness > BARELY_STARTED || before.is_none() => {
+            // A weight or a sound layer is not at fault for standing where it does; its user is.
+            let culprit = miss.stranger.filter(|&term| is_result(term) && layer(term).is_none());
+            (differs_from(miss.pattern, miss.difference), culprit.unwrap_or(miss.term))
+        }
+        (_, Some(pattern)) => {
+            let difference =
+                format!("the model then applies {found} to it, in a way that no pattern does");
+            (differs_from(pattern, difference), term)
+        }
+        _ => (Refusal::new(format!("no pattern ends in {found}"), USE_KNOWN_LAYERS), term),
     }
 }
 
@@ -71,6 +74,7 @@ pub fn describe(operation: &Operation) -> String {
         Operation::Max => "a maximum",
         Operation::Select => "a choice between two values",
         Operation::Sum => "a sum along an axis",
+        Operation::Greatest => "a maximum along an axis",
         Operation::Pick => "a look-up",
         Operation::Softmax => "a softmax",
         Operation::RunningSum => "a running sum",

@@ -7,6 +7,8 @@ use crate::tidy::{Algebra, Operation, TermId, View};
 
 /// How many multiplications deep one product may reach.
 const MOST_DEPTH: usize = 6;
+/// Moving a larger number through a product could change where it overflows.
+const MOST_NUMBER: f64 = 1e9;
 /// Models hold numbers such as 1/3 in `f32`, so they equal a pattern's only to within a few bits.
 const ROUNDING: f64 = 4.0 * f32::EPSILON as f64;
 
@@ -29,7 +31,8 @@ pub fn factorings(algebra: &Algebra, view: &View, count: usize) -> Vec<Factoring
 
 fn readings(algebra: &Algebra, view: &View, most: usize, depth: usize) -> Vec<Factoring> {
     let one = Factoring { factors: vec![], covered: vec![], number: 1.0, divisor: Size::ONE };
-    if let Some(number) = algebra.as_number(view.term) {
+    if let Some(number) = algebra.as_number(view.term).filter(|number| number.abs() <= MOST_NUMBER)
+    {
         return vec![Factoring { number, ..one }];
     }
     let whole = Factoring { factors: vec![view.clone()], ..one.clone() };

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::mask::{MaskTable, RowTest};
-use super::miss::describe;
 use super::pattern::{Class, Pattern, Slot};
 use crate::layers::InputId;
 use crate::size::Size;
@@ -130,19 +129,4 @@ fn row_test(algebra: &Algebra, view: &View) -> Option<RowTest> {
     let period = extent(&digits);
     let run = View { term: view.term, layout: Layout { dims: vec![digits] } };
     algebra.is_whole(&run).then_some(RowTest::Starts { period })
-}
-
-impl Misfit {
-    pub fn spelled(&self, slot: &Slot, found: &Operation) -> String {
-        let class = format!("{:?}", slot.class.unwrap_or(Class::Tensor)).to_lowercase();
-        match self {
-            Self::Kind => format!(
-                "the pattern has the {class} {slot} where the model has {}",
-                describe(found)
-            ),
-            Self::Axes => {
-                format!("the {class} {slot} has other axes in the model, or in another order")
-            }
-        }
-    }
 }

@@ -168,6 +168,13 @@ impl Runner {
     }
 }
 
+impl Slot {
+    /// As in "the weight `matrix[k,c]`".
+    pub fn described(&self) -> String {
+        format!("the {:?} {self}", self.class.unwrap_or(Class::Tensor)).to_lowercase()
+    }
+}
+
 impl fmt::Display for Slot {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.axes[..] {
