@@ -2,8 +2,6 @@
 
 /// A model file or one of its external data files. Protobuf itself ends here.
 pub const FILE_BYTES: u64 = (1 << 31) - 1;
-/// The constants that a model uses. Ranges of external data may overlap, so files do not bound it.
-pub const CONSTANT_BYTES: u64 = 1 << 32;
 /// The memory taken by a file's nodes, attributes and declarations, without names and weights.
 pub const STRUCTURE_BYTES: usize = 48 << 20;
 /// The nodes in a file, those of its functions included.
@@ -19,6 +17,12 @@ pub const RANK: usize = 16;
 pub const FOLDED_ELEMENTS: usize = 1 << 22;
 /// The elements that the reference interpreter holds at once in one run, without constants.
 pub const LIVE_ELEMENTS: usize = 1 << 29;
+
+/// The constants of a model whose files have this size. Many constants can name the same bytes,
+/// and each would be decoded.
+pub fn constant_bytes(file_bytes: u64) -> u64 {
+    file_bytes.saturating_mul(32).clamp(16 << 20, 4 << 30)
+}
 
 /// The number of elements of a shape, if it is at most `most`. An empty axis does not excuse the
 /// others, because strides and loops still grow with them.

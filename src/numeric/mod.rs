@@ -1,10 +1,12 @@
 //! The arithmetic that the CPU evaluators share.
 
 mod fast;
+mod panels;
 mod reproducible;
 pub mod rows;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
+pub use panels::Panels;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arithmetic {
@@ -29,12 +31,22 @@ pub fn matmul_into(
     arithmetic: Arithmetic,
 ) {
     assert_eq!((a.ncols(), product.dim()), (b.nrows(), (a.nrows(), b.ncols())), "shapes agree");
-    // A caller that is itself a worker of the pool is already keeping the other cores busy.
-    let threads = rayon::current_thread_index().map_or_else(rayon::current_num_threads, |_| 1);
+    let threads = threads_for(product.len(), a.ncols());
     shared(a, b, product, arithmetic, threads);
 }
 
-/// Halves the product between threads while each half is worth waking a thread for.
+/// How many threads a product is worth waking.
+fn threads_for(elements: usize, terms: usize) -> usize {
+    const LEAST_SHARE: usize = 1 << 21;
+    let worthwhile = elements.saturating_mul(terms) / LEAST_SHARE;
+    // A caller that is itself a worker of the pool is already keeping the other cores busy.
+    if worthwhile < 2 || rayon::current_thread_index().is_some() {
+        return 1;
+    }
+    worthwhile.min(rayon::current_num_threads())
+}
+
+/// Halves the product until each thread has a part.
 fn shared(
     a: ArrayView2<f32>,
     b: ArrayView2<f32>,
@@ -42,8 +54,7 @@ fn shared(
     arithmetic: Arithmetic,
     threads: usize,
 ) {
-    const WORTH_SHARING: usize = 1 << 22;
-    if threads < 2 || product.len().saturating_mul(a.ncols()) < WORTH_SHARING {
+    if threads < 2 {
         return match arithmetic {
             Arithmetic::Fast => fast::multiply(a, b, product),
             Arithmetic::Reproducible => reproducible::multiply(a, b, product),

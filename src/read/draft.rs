@@ -163,8 +163,10 @@ impl Draft {
         graph.notes = notes.map(|(_, note)| note).unique().map(str::to_owned).collect();
         graph.prune();
         let bytes: u64 = graph.constants().map(|stored| stored.bytes.len() as u64).sum();
-        if bytes > limits::CONSTANT_BYTES {
-            return Err(too_large("bytes of constants", limits::CONSTANT_BYTES));
+        let most =
+            limits::constant_bytes(graph.files.iter().map(|file| file.bytes.len() as u64).sum());
+        if bytes > most {
+            return Err(too_large("bytes of constants", most));
         }
         Ok(graph)
     }

@@ -88,7 +88,7 @@ impl<'a> Files<'a> {
 /// Only the text is judged, so the symbolic links of a Hugging Face cache are followed.
 fn confined(location: &str) -> Option<String> {
     let escapes = location.starts_with('/')
-        || location.contains(['\\', ':', '\0'])
+        || location.contains(|letter: char| matches!(letter, '\\' | ':') || letter.is_control())
         || location.split('/').any(|part| part == "..");
     let path = location.split('/').filter(|part| !matches!(*part, "" | ".")).join("/");
     (!escapes && !path.is_empty()).then_some(path)

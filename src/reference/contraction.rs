@@ -6,7 +6,7 @@ use ndarray::{ArrayViewD, ArrayViewMutD, Axis, Ix2};
 use super::layout::{array, broadcast, broadcast_shape, copied, reshaped};
 use super::operands::{Element, Operands, Outcome, require};
 use crate::graph::Equation;
-use crate::numeric::{Arithmetic, matmul_into};
+use crate::numeric::{Arithmetic, Panels, matmul_into};
 use crate::tensor::{Array, Tensor};
 
 pub fn matmul(x: &mut Operands) -> Outcome {
@@ -27,6 +27,18 @@ pub fn matmul(x: &mut Operands) -> Outcome {
         }
     }
     Ok(Tensor::Float(product))
+}
+
+/// MatMul whose second operand is a constant matrix.
+pub fn matmul_by_panels(x: &mut Operands, panels: &Panels) -> Outcome {
+    let (a, (k, n)) = (x.array::<f32>(0)?, panels.dim());
+    let misfit = || format!("shapes {:?} and {:?} have no matrix product", a.shape(), [k, n]);
+    let rows = a.shape().strip_suffix(&[k]).ok_or_else(misfit)?.to_vec();
+    let shape = [&rows[..], &[n]].concat();
+    x.room.check(&shape)?;
+    let a = reshaped(a, &[rows.iter().product(), k]);
+    let product = panels.times(a.view().into_dimensionality().expect("two axes"));
+    Ok(Tensor::Float(reshaped(product.into_dyn().into_shared(), &shape)))
 }
 
 /// Multiplies the last two axes, and broadcasts the others.

@@ -13,6 +13,7 @@ use crate::numeric::{rows, vectorised};
 use crate::scalar::{Binary, Unary};
 use crate::tensor::{Array, Dtype, Tensor};
 
+#[expect(clippy::redundant_closure, reason = "a function passed by name is not inlined")]
 pub fn unary(op: Unary, x: Tensor) -> Tensor {
     match (op, x) {
         (Unary::IsNaN, Tensor::Float(x)) => {
@@ -22,7 +23,11 @@ pub fn unary(op: Unary, x: Tensor) -> Tensor {
         (_, Tensor::Int(x, dtype)) => Tensor::Int(mapped(x, |x| dtype.wrap(op.int(x))), dtype),
         // The common ones get loops of their own, which vectorise.
         (Unary::Relu, Tensor::Float(x)) => Tensor::Float(mapped(x, |x| Unary::Relu.float(x))),
-        (Unary::Erf, Tensor::Float(x)) => Tensor::Float(mapped(x, rows::erf)),
+        (Unary::Erf, Tensor::Float(x)) => Tensor::Float(mapped(
+            x,
+            #[inline(always)]
+            |x| rows::erf(x),
+        )),
         (_, Tensor::Float(x)) => Tensor::Float(mapped(x, |x| op.float(x))),
     }
 }

@@ -5,11 +5,13 @@
 
 mod contraction;
 mod elementwise;
+mod fold;
 mod indexing;
 mod interpreter;
 mod layout;
 mod operands;
 mod reduction;
+mod values;
 mod views;
 
 pub use interpreter::Interpreter;

@@ -2,9 +2,10 @@
 
 use itertools::Itertools;
 
-use crate::graph::{self, limits};
+use crate::graph::{self, Node, limits};
 use crate::numeric::Arithmetic;
 use crate::tensor::{Array, Tensor};
+use crate::{Error, Refusal};
 
 pub type Outcome<T = Tensor> = Result<T, Fault>;
 
@@ -14,6 +15,18 @@ pub enum Fault {
     Invalid(String),
     #[error("a result of shape {shape:?} exceeds the limit of {room} elements")]
     TooLarge { shape: Vec<usize>, room: usize },
+}
+
+impl Fault {
+    pub fn at(self, node: &Node) -> Error {
+        let remedy = match self {
+            Self::Invalid(_) => {
+                "check that the inputs suit the model, and that ONNX Runtime runs it"
+            }
+            Self::TooLarge { .. } => "use a smaller batch or shorter inputs",
+        };
+        Refusal::new(format!("it cannot be evaluated: {self}"), remedy).at(&node.origin).into()
+    }
 }
 
 impl From<String> for Fault {

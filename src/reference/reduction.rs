@@ -106,12 +106,18 @@ fn scanned<T: Copy + Default>(
     data
 }
 
+#[expect(clippy::redundant_closure, reason = "a function passed by name is not inlined")]
 pub fn softmax(x: &mut Operands, axis: i64) -> Outcome {
     let mut data = x.array::<f32>(0)?;
     let axis = graph::axis(axis, data.ndim())?;
     let (width, last) = (data.len_of(Axis(axis)), data.ndim() - 1);
     data.swap_axes(axis, last);
-    each_row(&mut data, width, rows::softmax);
+    each_row(
+        &mut data,
+        width,
+        #[inline(always)]
+        |row| rows::softmax(row),
+    );
     data.swap_axes(axis, last);
     Ok(Tensor::Float(data))
 }

@@ -8,7 +8,7 @@ use oneplan::graph::limits;
 use oneplan::read::read_file;
 use oneplan::reference::Interpreter;
 use oneplan::tensor::Tensor;
-use onnx_protobuf::{ModelProto, NodeProto};
+use onnx_protobuf::{ModelProto, NodeProto, TensorProto};
 use protobuf::Message;
 
 use crate::build::*;
@@ -138,6 +138,19 @@ fn a_long_name_is_not_copied_for_every_node_that_it_expands_to() {
     let mut model = doubling(12, vec![plain("Conv", "a", "b")]);
     model.graph.as_mut().unwrap().node[0].name = "n".repeat(1_000_000);
     assert_exceeds(&model, "Conv x4096");
+}
+
+#[test]
+fn one_range_of_a_file_cannot_stand_for_gigabytes() {
+    let nodes = chain(2_000, |i, from, to| plain("Add", &format!("{from} w{i}"), to));
+    let alias = |i| TensorProto {
+        name: format!("w{i}"),
+        dims: vec![250_000, 1],
+        ..external(&[("location", "w")])
+    };
+    let bytes = encoded(&model(nodes, (0..2_000).map(alias).collect()));
+    let read = || oneplan::read::read("m.onnx", bytes.into(), &|_| Ok(vec![0; 1_000_000].into()));
+    assert_refused(measured("aliases", read).0, "bytes of constants");
 }
 
 #[test]

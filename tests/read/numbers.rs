@@ -3,13 +3,13 @@
 use fastrand::Rng;
 use ndarray::{Array2, s};
 use oneplan::graph::slice_range;
-use oneplan::numeric::{Arithmetic, matmul, rows};
+use oneplan::numeric::{Arithmetic, Panels, matmul, rows};
 use oneplan::tensor::{Dtype, Tensor};
 
 use crate::common::assert_close;
 
 #[test]
-fn the_reproducible_product_is_exactly_the_plain_loop() {
+fn products_agree_with_the_plain_loop_and_the_reproducible_one_exactly() {
     let mut random = Rng::with_seed(1);
     let small = std::iter::repeat_with(|| [0; 3].map(|_| random.usize(..40))).take(60);
     for [m, k, n] in small.chain([[70, 300, 410], [410, 300, 70]]).collect::<Vec<_>>() {
@@ -19,10 +19,9 @@ fn the_reproducible_product_is_exactly_the_plain_loop() {
         let element = |(i, j)| (0..k).fold(0.0_f32, |sum, l| sum + a[(i, l)] * b[(l, j)]);
         let expected = Array2::from_shape_fn((m, n), element);
         assert_eq!(matmul(a, b, Arithmetic::Reproducible), expected);
-        assert_close(
-            matmul(a, b, Arithmetic::Fast).as_slice().unwrap(),
-            expected.as_slice().unwrap(),
-        );
+        for fast in [matmul(a, b, Arithmetic::Fast), Panels::new(b).times(a)] {
+            assert_close(fast.as_slice().unwrap(), expected.as_slice().unwrap());
+        }
     }
 }
 

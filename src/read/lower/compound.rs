@@ -122,10 +122,11 @@ fn softmax(c: &Call) -> Result<ValueId> {
     if c.version >= 13 || axis == -1 {
         return Ok(c.apply(Op::Softmax { axis }, &[x]));
     }
+    let shape = c.shape(x);
     let rows = match usize::try_from(axis) {
         // This leaves `x` as it is in the usual case, where the axis is the last.
         Ok(kept @ ..limits::RANK) => c.reshape(x, &[vec![0; kept], vec![-1]].concat()),
         _ => c.apply(Op::Flatten { axis }, &[x]),
     };
-    Ok(c.reshape_to(c.apply(Op::Softmax { axis: -1 }, &[rows]), c.shape(x)))
+    Ok(c.reshape_to(c.apply(Op::Softmax { axis: -1 }, &[rows]), shape))
 }
