@@ -79,11 +79,14 @@ def ints(dtype: type, low: int, high: int, *shape: int) -> Array:
 
 @dataclass
 class Case:
-    """One node. A tensor wrapped in a list is an initializer, and None is an omitted input."""
+    """One node. A tensor wrapped in a list is an initializer, and None is an omitted input.
+
+    Naming "scale" or "zero" sends the first operand through DynamicQuantizeLinear.
+    """
 
     name: str
     op: str
-    operands: list[Array | list[Array] | None]
+    operands: list[Array | list[Array] | str | None]
     attributes: dict[str, Any] = field(default_factory=dict)
     domain: str = MICROSOFT
     opset: int = 17
@@ -94,14 +97,19 @@ class Case:
 
     def model(self) -> onnx.ModelProto:
         names = ["" if x is None else f"x{i}" for i, x in enumerate(self.operands)]
-        node = helper.make_node(self.op, names, self.outputs, domain=self.domain, **self.attributes)
+        names = [x if isinstance(x, str) else name for name, x in zip(names, self.operands)]
+        nodes = []
+        if "scale" in names:
+            nodes.append(helper.make_node("DynamicQuantizeLinear", ["x0"], ["codes", "scale", "zero"]))
+            names[0] = "codes"
+        nodes.append(helper.make_node(self.op, names, self.outputs, domain=self.domain, **self.attributes))
         declared = [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
             for name, x in self.inputs().items()
         ]
         stored = [numpy_helper.from_array(x[0], n) for n, x in zip(names, self.operands) if isinstance(x, list)]
         results = [onnx.ValueInfoProto(name=name) for name in self.outputs if name]
-        graph = helper.make_graph([node], self.name, declared, results, stored)
+        graph = helper.make_graph(nodes, self.name, declared, results, stored)
         opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid(MICROSOFT, 1)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
@@ -181,6 +189,11 @@ def packed_matmuls() -> Iterator[Case]:
     exact = np.array([[0, 255, 7], [31, 2, 100]], np.float32)
     dynamic: list[Any] = [exact, [ints(np.uint8, 0, 99, 3, 3)], [floats(3)], [ints(np.uint8, 0, 99, 3)], [floats(3)]]
     yield Case("dynamic-quantize-matmul", "DynamicQuantizeMatMul", dynamic)
+    _, weights, scales, zeros, bias = dynamic
+    yield Case("matmul-integer-to-float", "MatMulIntegerToFloat", [exact, weights, "scale", scales, "zero", zeros, bias])
+    merged: list[Any] = [exact[None], [ints(np.uint8, 0, 9, 3, 6)], [floats(6)], "scale", [floats(6) / 999]]
+    masked = [*merged, np.array([[1, 1]], np.int32), "zero", [ints(np.uint8, 0, 9, 6)]]
+    yield Case("quantized-attention", "QAttention", masked, {"num_heads": 1})
 
 
 def write_runtime(folder: Path) -> None:
