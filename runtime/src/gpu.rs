@@ -17,7 +17,6 @@ const SPIN: Duration = Duration::from_millis(3);
 pub struct Gpu {
     pub(crate) device: wgpu::Device,
     pub(crate) queue: wgpu::Queue,
-    software: bool,
 }
 
 /// Which thread waits for the device.
@@ -59,8 +58,7 @@ impl Gpu {
 
     /// Uses the application's device, leaving its callbacks alone and never destroying it.
     pub fn borrowing(device: &wgpu::Device, queue: &wgpu::Queue) -> Self {
-        let software = device.adapter_info().device_type == wgpu::DeviceType::Cpu;
-        Self { device: device.clone(), queue: queue.clone(), software }
+        Self { device: device.clone(), queue: queue.clone() }
     }
 
     pub fn device(&self) -> &wgpu::Device {
@@ -69,7 +67,7 @@ impl Gpu {
 
     /// Whether the adapter computes on the CPU, which is right but slow.
     pub fn is_software(&self) -> bool {
-        self.software
+        self.device.adapter_info().device_type == wgpu::DeviceType::Cpu
     }
 
     /// Whether the device has the features and limits that a variant requires.
@@ -143,7 +141,7 @@ impl Gpu {
     fn finish(&self) -> bool {
         let wait = || {
             let start = Instant::now();
-            while !self.software && start.elapsed() < SPIN {
+            while start.elapsed() < SPIN {
                 if self.device.poll(PollType::Poll).is_ok_and(|status| status.is_queue_empty()) {
                     return true;
                 }
