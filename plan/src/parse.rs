@@ -42,6 +42,12 @@ impl Plan {
         Ok(plan)
     }
 
+    /// The plan as JSON. Going through text keeps each `f32` in its shortest spelling.
+    pub fn to_json(&self) -> serde_json::Value {
+        let text = serde_json::to_string(self).expect("a plan's keys are strings");
+        serde_json::from_str(&text).expect("serde_json reads what it writes")
+    }
+
     /// Checks a plan that was built in memory. The other methods assume that this passes.
     pub fn validate(&self) -> Result<()> {
         require!(!self.files.is_empty(), Damaged, "it lists no files");

@@ -43,7 +43,8 @@ impl Case {
         }
         let line: Line = serde_json::from_str(line.trim_end()).map_err(|error| {
             // The caller knows the line's real number.
-            error.to_string().replace("at line 1 column", "at column")
+            let fault = error.to_string().replace("at line 1 column", "at column");
+            if error.is_data() { fault } else { format!("it is not one JSON object: {fault}") }
         })?;
         let request = match (line.inputs, line.context, line.options, line.text) {
             (Some(inputs), ..) => Request::Tensors(tensors(inputs, "a whole number", integer)?),

@@ -48,10 +48,11 @@ pub fn run(args: Args) -> Result<Verdict> {
         return check(&compiled, &folder, args.annotate);
     }
     let existing = if args.force { Existing::Replace } else { Existing::Keep };
+    let tokenizer = tokenizer::copy_for(&compiled.plan, &args.model, &folder, existing)?;
     let plan = compiled.write(&folder, existing, &inputs)?;
     graph.notes.iter().for_each(|text| note(format_args!("note: {text}")));
-    if let (Some(path), None) = (tokenizer::find(&args.model), tokenizer::find(&plan)) {
-        oneplan::write_atomically(&plan.with_file_name("tokenizer.json"), &std::fs::read(path)?)?;
+    if let Some((path, bytes)) = tokenizer {
+        oneplan::write_atomically(&path, &bytes)?;
     }
     print(shown(&plan))?;
     Ok(Verdict::Yes)

@@ -62,6 +62,7 @@ pub fn run(args: Args) -> Result<Verdict> {
     let mut reader =
         Reader::open(args.input.as_deref(), &source.plan, &source.path, args.truncate)?;
     let (mut engine, most) = engine(&source, args.device)?;
+    let mut answered = false;
     while let window @ [_, ..] = &*reader.window(most)? {
         let answers = match &mut engine {
             Engine::Gpu(player) => {
@@ -84,6 +85,10 @@ pub fn run(args: Args) -> Result<Verdict> {
                 written => written.context("cannot write the result")?,
             }
         }
+        answered = true;
+    }
+    if !answered {
+        note("note: the input holds no cases");
     }
     Ok(Verdict::Yes)
 }

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
+use itertools::Itertools;
 use oneplan::Compiled;
 use oneplan::error::Quoted;
 use oneplan_format::{File, Plan};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 /// One line for each change. There are none if the folder is up to date.
 pub fn changes(compiled: &Compiled, folder: &Path) -> Vec<String> {
@@ -38,13 +39,11 @@ fn plan_changes(old: &Plan, new: &Plan, sources: usize) -> Vec<String> {
             Quoted(&is.path), was.size, was.sha256, is.size, is.sha256
         ));
     }
-    let (old, new) = (json!(old), json!(new));
+    let (old, new) = (old.to_json(), new.to_json());
     let sections =
         [&old, &new].into_iter().filter_map(Value::as_object).flat_map(|plan| plan.keys());
     let reported = !changes.is_empty();
-    for section in
-        itertools::Itertools::unique(sections).filter(|&name| !reported || name != "files")
-    {
+    for section in sections.unique().filter(|&name| !reported || name != "files") {
         changes.extend(first_difference(section.clone(), &old[section], &new[section]));
     }
     changes

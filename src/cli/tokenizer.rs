@@ -3,9 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use anyhow::Context;
+use oneplan::Existing;
 use oneplan::error::Quoted;
 use oneplan_format::{Call, Extent, Input, Plan};
 use tokenizers::{EncodeOptions, Override, TruncationParams};
+
+use crate::markup::shown;
 
 const FILE: &str = "tokenizer.json";
 
@@ -16,9 +20,30 @@ pub struct Tokenizer {
 }
 
 /// The file beside a model or plan, or one folder up, where the Hugging Face hub keeps it.
-pub fn find(model: &Path) -> Option<PathBuf> {
+fn find(model: &Path) -> Option<PathBuf> {
     let places = [model.with_file_name(FILE), model.with_file_name("..").join(FILE)];
     places.into_iter().find(|path| path.is_file())
+}
+
+/// The copy of a model's tokenizer that a plan in another folder needs, if it needs one.
+pub fn copy_for(
+    plan: &Plan,
+    model: &Path,
+    folder: &Path,
+    existing: Existing,
+) -> anyhow::Result<Option<(PathBuf, Vec<u8>)>> {
+    let Some(own) = find(model).filter(|_| token_axis(plan).is_ok()) else { return Ok(None) };
+    let own = std::fs::read(&own).with_context(|| format!("cannot read {own:?}"))?;
+    let copy = folder.join(FILE);
+    if find(&copy).is_some_and(|found| std::fs::read(found).is_ok_and(|found| found == own)) {
+        return Ok(None);
+    }
+    anyhow::ensure!(
+        existing == Existing::Replace || !copy.exists(),
+        "{copy:?} is not this model's tokenizer\n  \
+         remedy: choose another folder, or pass --force to replace that file"
+    );
+    Ok(Some((copy, own)))
 }
 
 impl Tokenizer {
@@ -30,6 +55,7 @@ impl Tokenizer {
         let model = &self.model;
         let path =
             find(model).ok_or(format!("\"text\" needs the model's {FILE} beside {model:?}"))?;
+        crate::note(format_args!("tokenizer: {}", shown(&path)));
         tokenizers::from_file(&path)
             .map_err(|error| format!("cannot read {path:?}: {}", Quoted(&error.to_string())))
     }

@@ -7,10 +7,7 @@ use serde_json::Value;
 const WIDTH: usize = 160;
 
 pub fn spell(plan: &Plan) -> String {
-    // Going through text keeps each `f32` in its shortest spelling.
-    let text = serde_json::to_string(plan).expect("a plan's keys are strings");
-    let value = serde_json::from_str(&text).expect("serde_json reads what it writes");
-    lines(&value) + "\n"
+    lines(&plan.to_json()) + "\n"
 }
 
 fn lines(value: &Value) -> String {

@@ -1,7 +1,6 @@
 //! Appends pooling and normalising as ordinary nodes, which every later stage treats like the rest.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 
 use ndarray::{arr0, arr1};
 use serde::{Deserialize, Serialize};
@@ -42,31 +41,9 @@ pub fn appended<'a>(graph: &'a Graph, options: &Options) -> Result<Cow<'a, Graph
         tail.flag = "--normalize";
         value = tail.unit_length(value);
     }
-    Ok(Cow::Owned(only_for(tail.graph, value)))
-}
-
-/// Makes a value the only output, and drops what the other outputs alone needed.
-fn only_for(mut graph: Graph, output: ValueId) -> Graph {
-    let mut live: BTreeSet<_> = graph.inputs.iter().map(|input| input.value).collect();
-    live.insert(output);
-    for node in graph.nodes.iter().rev() {
-        if node.outputs.iter().any(|value| live.contains(value)) {
-            live.extend(node.inputs.iter().flatten().chain(&node.outputs));
-        }
-    }
-    graph.nodes.retain(|node| node.outputs.iter().any(|value| live.contains(value)));
-
-    let live = Vec::from_iter(live);
-    let renumbered = |value: ValueId| live.partition_point(|&earlier| earlier < value);
-    graph.values = live.iter().map(|&value| graph.values[value].clone()).collect();
-    for (index, node) in graph.nodes.iter_mut().enumerate() {
-        let values = node.inputs.iter_mut().flatten().chain(&mut node.outputs);
-        values.for_each(|value| *value = renumbered(*value));
-        node.outputs.iter().for_each(|&value| graph.values[value] = Value::Result(index));
-    }
-    graph.inputs.iter_mut().for_each(|input| input.value = renumbered(input.value));
-    graph.outputs = vec![Output { name: "embedding".into(), value: renumbered(output) }];
-    graph
+    tail.graph.outputs = vec![Output { name: "embedding".into(), value }];
+    tail.graph.prune();
+    Ok(Cow::Owned(tail.graph))
 }
 
 struct Tail {
