@@ -1,0 +1,53 @@
+#!/usr/bin/env bash
+# Installs the committed tree outside the checkout in each way that a user might, and runs the
+# main job with each. It needs a Vulkan driver. Set CARGO_TARGET_DIR to keep the builds.
+set -euo pipefail
+
+root=$(git -C "$(dirname "$0")" rev-parse --show-toplevel)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$work/target}
+cd "$work"
+git init -q source
+git -C source pull -q "$root" HEAD
+mkdir models crates
+cp source/plans/connect4.{onnx,jsonl} models
+
+# Each way in must block the three stones in column 3 of the second position.
+expect_block() { tee /dev/stderr | grep -c 'column 3' >/dev/null; }
+
+main_job() {
+  rm -f models/*.plan.json
+  "$1/bin/oneplan" compile models/connect4.onnx
+  sed -n 2p models/connect4.jsonl |
+    "$1/bin/oneplan" run models/connect4.plan.json --device gpu | expect_block
+}
+
+echo "== cargo install --git"
+cargo install --debug --locked --git "file://$work/source" --root from-git oneplan
+main_job from-git
+
+echo "== the packaged crates"
+(cd source && cargo package --no-verify --target-dir "$work/packages" \
+  -p oneplan-format -p oneplan-runtime -p oneplan)
+for name in oneplan-format oneplan-runtime oneplan; do
+  mkdir "crates/$name"
+  tar -xzf packages/package/"$name"-[0-9]*.crate -C "crates/$name" --strip-components 1
+done
+# These stand in for the registry, which does not have the crates before their release.
+format="patch.crates-io.oneplan-format.path='$work/crates/oneplan-format'"
+runtime="patch.crates-io.oneplan-runtime.path='$work/crates/oneplan-runtime'"
+cargo install --debug --config "$format" --config "$runtime" --path crates/oneplan --root from-crates
+main_job from-crates
+
+echo "== a fresh crate that depends on the runtime alone"
+cargo new -q --vcs none fresh
+echo 'oneplan-runtime = { path = "../crates/oneplan-runtime" }' >> fresh/Cargo.toml
+sed -n '/^\[profile\.dev/,/^$/p' source/Cargo.toml >> fresh/Cargo.toml
+awk '/^```rust/ { inside = 1; next } inside && /^```/ { exit } inside' source/docs/rust.md |
+  sed 's|plans/|models/|' > fresh/src/main.rs
+cargo run --config "$format" --manifest-path fresh/Cargo.toml | expect_block
+
+echo "== the build.rs example"
+cargo run --manifest-path source/examples/embedded/Cargo.toml | expect_block
+echo "all four work"
