@@ -27,3 +27,8 @@ mod compile;
 
 pub use compile::*;
 pub use error::{Error, Refusal, Result};
+
+/// The Rust in these documents runs as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct Documents;
