@@ -1,0 +1,110 @@
+//! Text through a tokenizer, and pooling.
+
+use serde_json::{Value, json};
+
+use crate::common::assert_close;
+use crate::user::{Folder, numbers};
+
+/// Like the hub's files, it asks for padding and truncation of its own.
+fn tokenizer() -> Value {
+    let special = |id: &str, kind| json!({"SpecialToken": {"id": id, "type_id": kind}});
+    let sequence = |id: &str, kind| json!({"Sequence": {"id": id, "type_id": kind}});
+    let single = vec![special("[CLS]", 0), sequence("A", 0), special("[SEP]", 0)];
+    let pair = [single.clone(), vec![sequence("B", 1), special("[SEP]", 1)]].concat();
+    json!({
+        "version": "1.0", "added_tokens": [], "normalizer": {"type": "Lowercase"}, "decoder": null,
+        "truncation": {"direction": "Right", "max_length": 4, "strategy": "LongestFirst", "stride": 0},
+        "padding": {
+            "strategy": {"Fixed": 16}, "direction": "Right", "pad_to_multiple_of": null,
+            "pad_id": 0, "pad_type_id": 0, "pad_token": "[PAD]",
+        },
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": {
+            "type": "TemplateProcessing", "single": single, "pair": pair,
+            "special_tokens": {
+                "[CLS]": {"id": "[CLS]", "ids": [2], "tokens": ["[CLS]"]},
+                "[SEP]": {"id": "[SEP]", "ids": [3], "tokens": ["[SEP]"]},
+            },
+        },
+        "model": {
+            "type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##",
+            "max_input_chars_per_word": 100,
+            "vocab": {"[PAD]": 0, "[UNK]": 1, "[CLS]": 2, "[SEP]": 3, "cat": 4, "##s": 5, "nap": 6},
+        },
+    })
+}
+
+fn tensors(ids: &[i32], types: &[i32]) -> Value {
+    let mask = vec![1; ids.len()];
+    json!({"inputs": {"input_ids": [ids], "attention_mask": [mask], "token_type_ids": [types]}})
+}
+
+#[test]
+fn text_and_pairs_give_the_answers_of_their_tokens() {
+    let folder = Folder::with(&["bert"]);
+    folder.copy(&folder.path("bert.onnx"), "hub/onnx/model.onnx");
+    folder.write("hub/tokenizer.json", tokenizer().to_string());
+    folder.write("out/tokenizer.json", "another model's");
+    folder.run("compile hub/onnx/model.onnx -o out").exits(2).complains("not this model's");
+    folder.run("compile hub/onnx/model.onnx -o out --force").exits(0);
+    let pair = tensors(&[2, 4, 3, 6, 1, 3], &[0, 0, 0, 1, 1, 1]);
+    // The model has 22 positions.
+    let (long, cut) = (json!({"text": "cat ".repeat(21)}), [&[2][..], &[4; 20], &[3]].concat());
+    let cases = [
+        (json!({"text": "Cats nap"}), tensors(&[2, 4, 5, 6, 3], &[0; 5])),
+        (json!({"text": ""}), tensors(&[2, 3], &[0; 2])),
+        (json!({"text": ["cat", "nap dog"]}), pair.clone()),
+        (json!({"text": "cat", "text_pair": "nap dog"}), pair),
+        (long.clone(), tensors(&cut, &[0; 22])),
+    ];
+    let input: String = cases.iter().map(|(text, tokens)| format!("{text}\n{tokens}\n")).collect();
+    for plan in ["hub/onnx/model.onnx", "out/model.plan.json"] {
+        let lines =
+            folder.feed(&format!("run {plan} --device cpu --truncate"), &input).exits(0).lines();
+        assert_eq!(lines.len(), 2 * cases.len());
+        lines.chunks(2).for_each(|both| assert_eq!(both[0], both[1]));
+    }
+    folder.feed("run out/model.plan.json", long.to_string()).exits(2).complains("23 tokens");
+}
+
+/// Pools one text's rows from ONNX Runtime.
+fn pooled(rows: &Value, mask: &Value, pool: &str) -> Vec<f32> {
+    let rows = rows.as_array().unwrap().iter().map(numbers);
+    let counted = rows.zip(numbers(mask)).enumerate().filter(|(position, (_, mask))| match pool {
+        "mean" => *mask != 0.0,
+        _ => *position == 0,
+    });
+    let counted: Vec<_> = counted.map(|(_, (row, _))| row).collect();
+    let mean = |column| counted.iter().map(|row| row[column]).sum::<f32>() / counted.len() as f32;
+    (0..counted[0].len()).map(mean).collect()
+}
+
+#[test]
+fn pooling_and_normalising_join_the_plan() {
+    let folder = Folder::with(&["bert"]);
+    let cases = folder.text("bert.jsonl");
+    for (pool, normalize) in [("mean", "--normalize"), ("mean", ""), ("first", "--normalize")] {
+        let mut expected = Vec::new();
+        for case in cases.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
+            for (text, rows) in
+                case["outputs"]["last_hidden_state"].as_array().unwrap().iter().enumerate()
+            {
+                let vector = pooled(rows, &case["inputs"]["attention_mask"][text], pool);
+                let length = vector.iter().map(|x| x * x).sum::<f32>().sqrt();
+                expected.extend(
+                    vector.iter().map(|x| if normalize.is_empty() { *x } else { x / length }),
+                );
+            }
+        }
+        folder.run(&format!("compile bert.onnx --pool {pool} {normalize}")).exits(0);
+        for device in ["gpu", "cpu"] {
+            let lines = folder
+                .feed(&format!("run bert.plan.json --device {device}"), &cases)
+                .exits(0)
+                .lines();
+            assert_eq!(lines[0]["outputs"].as_object().unwrap().len(), 1);
+            let found = lines.iter().flat_map(|line| numbers(&line["outputs"]["embedding"]));
+            assert_close(&found.collect::<Vec<_>>(), &expected);
+        }
+    }
+}
