@@ -29,7 +29,7 @@
     var sums: mat4x4f;
 
     for (var start = 0u; start < keys; start += {{ chunk }}) {
-        var scores: array<vec4f, {{ tile.keys_each }}>;
+        var scores = array<vec4f, {{ tile.keys_each }}>();
         {{ count("turn", key_quads) }} {
             let column = head * {{ key_quads }} + turn;
             let block = transpose(mat4x4f({% for r in range(4) %}
