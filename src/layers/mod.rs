@@ -181,6 +181,8 @@ pub struct Attention {
 pub struct Mask {
     /// Judged on the key's row.
     pub visible: Condition,
+    /// Whether a key is also hidden from the queries whose place in their run is before its own.
+    pub causal: bool,
     pub hidden: Hidden,
 }
 

@@ -94,9 +94,13 @@ pub fn attend(
             let key = key.slice(s![asked.clone(), nth(head, key_size)]);
             let value = value.slice(s![asked.clone(), nth(head, value_size)]);
             let mut weights = matmul(query, key.t(), arithmetic);
-            for scores in weights.as_slice_mut().expect("a product is dense").chunks_mut(keys) {
-                izip!(&mut *scores, &hidden)
-                    .for_each(|(x, how)| *x = masked(*x * attention.scale, *how));
+            let rows = weights.as_slice_mut().expect("a product is dense").chunks_mut(keys);
+            for (place, scores) in rows.enumerate() {
+                for (key, x, how) in izip!(0.., &mut *scores, &hidden) {
+                    let later =
+                        mask.filter(|mask| mask.causal && key > place).map(|mask| mask.hidden);
+                    *x = masked(*x * attention.scale, how.or(later));
+                }
                 softmax(scores, arithmetic);
             }
             let read = matmul(weights.view(), value, arithmetic);

@@ -139,19 +139,26 @@ fn formula(expr: &Expr, slots: &BTreeMap<&str, Binding>) -> Built<Formula> {
 fn attention(m: &mut Parts) -> Built {
     let keys = m.axis("k")?;
     let empty = m.optional("empty", Parts::number)?;
-    let mask = match (m.optional("bias", Parts::mask)?, m.optional("visible", Parts::flags)?) {
-        (Some(bias), None) => {
+    let mask = match (m.optional("bias", Parts::mask)?, m.optional("visible", Parts::mask)?) {
+        (Some(mut bias), None) => {
             let added =
                 bias.other_than(0.0).ok_or("the mask adds more than 0 and one other number")?;
-            Some(Mask { visible: bias.equals(0.0), hidden: hidden(added, Hidden::Shifted)? })
+            let causal = bias.take_causal(added);
+            Some(Mask {
+                visible: bias.equals(0.0)?,
+                causal,
+                hidden: hidden(added, Hidden::Shifted)?,
+            })
         }
-        (None, Some(visible)) => {
-            Some(Mask { visible, hidden: hidden(m.number("hidden")?, Hidden::Replaced)? })
+        (None, Some(mut visible)) => {
+            let (causal, hidden) =
+                (visible.take_causal(0.0), hidden(m.number("hidden")?, Hidden::Replaced)?);
+            Some(Mask { visible: visible.equals(1.0)?, causal, hidden })
         }
         (None, None) => None,
         _ => return Err("the layer takes one mask".into()),
     };
-    if let Some(Mask { visible, hidden: Hidden::Excluded }) = &mask
+    if let Some(Mask { visible, hidden: Hidden::Excluded, .. }) = &mask
         && empty != Some(0.0)
         && !holds_at_start(visible, &keys)
     {
@@ -233,8 +240,10 @@ impl Parts<'_, '_> {
     /// A mask of ones and zeros.
     fn flags(&mut self, name: &str) -> Built<Condition> {
         let table = self.mask(name)?;
-        let is_flag = table.other_than(1.0) == Some(0.0);
-        is_flag.then(|| table.equals(1.0)).ok_or_else(|| format!("`{name}` is not just 0 and 1"))
+        if table.other_than(1.0) != Some(0.0) {
+            return Err(format!("`{name}` is not just 0 and 1"));
+        }
+        table.equals(1.0)
     }
 
     fn number(&mut self, name: &str) -> Built<f32> {

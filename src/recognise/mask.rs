@@ -15,14 +15,42 @@ pub struct MaskTable {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum RowTest {
-    Passes { input: InputId, test: Test, is_shared: bool },
-    Starts { period: Size },
+    Passes {
+        input: InputId,
+        test: Test,
+        is_shared: bool,
+    },
+    Starts {
+        period: Size,
+    },
+    /// The key's place is at most the query's.
+    Causal,
 }
 
 impl MaskTable {
-    /// Holds in the rows whose entry is `wanted`.
-    pub fn equals(&self, wanted: f32) -> Condition {
+    /// Holds in the rows whose entry is `wanted`. Fails if that depends on more than the row.
+    pub fn equals(&self, wanted: f32) -> Result<Condition, String> {
         decision(&self.tests, &self.entries, wanted)
+    }
+
+    /// Takes out the causal test, if every entry for which it fails is `hidden`.
+    pub fn take_causal(&mut self, hidden: f32) -> bool {
+        let Some(bit) = self.tests.iter().position(|test| *test == RowTest::Causal) else {
+            return false;
+        };
+        let entries = |outcome| {
+            self.entries
+                .iter()
+                .enumerate()
+                .filter(move |(at, _)| at >> bit & 1 == outcome)
+                .map(|(_, &entry)| entry)
+        };
+        let hides_all = entries(0).all(|entry| entry == hidden);
+        if hides_all {
+            self.entries = entries(1).collect();
+            self.tests.remove(bit);
+        }
+        hides_all
     }
 
     /// The entry of all the rows whose entry is not `usual`, if they have the same one.
@@ -31,14 +59,17 @@ impl MaskTable {
     }
 }
 
-fn decision(tests: &[RowTest], entries: &[f32], wanted: f32) -> Condition {
+fn decision(tests: &[RowTest], entries: &[f32], wanted: f32) -> Result<Condition, String> {
     let Some((test, rest)) = tests.split_last() else {
-        return Condition::Always(entries[0] == wanted);
+        return Ok(Condition::Always(entries[0] == wanted));
     };
     let (failing, passing) = entries.split_at(entries.len() / 2);
-    let [then, otherwise] = [passing, failing].map(|half| Box::new(decision(rest, half, wanted)));
+    let [then, otherwise] =
+        [passing, failing].map(|half| decision(rest, half, wanted).map(Box::new));
+    let (then, otherwise) = (then?, otherwise?);
     let test = match *test {
-        _ if then == otherwise => return *then,
+        _ if then == otherwise => return Ok(*then),
+        RowTest::Causal => return Err("the mask orders positions, but is not causal".into()),
         RowTest::Starts { ref period } => layers::Test::Starts { period: period.clone() },
         RowTest::Passes { input, test, .. } => match test {
             Test::Equals(value) => layers::Test::Equals { input, value },
@@ -46,7 +77,7 @@ fn decision(tests: &[RowTest], entries: &[f32], wanted: f32) -> Condition {
             Test::IsSet => layers::Test::Equals { input, value: 1 },
         },
     };
-    Condition::If { test, then, otherwise }
+    Ok(Condition::If { test, then, otherwise })
 }
 
 /// Whether a condition holds for the first of every `period` rows, whatever the inputs are.

@@ -68,7 +68,9 @@ pub fn describe(operation: &Operation) -> String {
         Operation::Input(_) => "an input",
         Operation::Weight(_) => "a weight",
         Operation::Extent(_) | Operation::Position => "a size or position",
-        Operation::Starts | Operation::Passes(..) | Operation::Table(_) => "a mask",
+        Operation::Starts | Operation::Passes(..) | Operation::NotAfter | Operation::Table(_) => {
+            "a mask"
+        }
         Operation::Add => "an addition",
         Operation::Mul => "a multiplication",
         Operation::Max => "a maximum",

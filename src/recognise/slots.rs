@@ -119,11 +119,28 @@ fn sharing(algebra: &Algebra, view: &View) -> Option<bool> {
     algebra.is_whole(&rest).then_some(is_shared)
 }
 
-/// Restates a test in terms of the index of a row.
+/// Restates a test in terms of the index of a row. In a mask of groups, queries and keys, that is
+/// the key's row, and only the order of positions may depend on the query.
 fn row_test(algebra: &Algebra, view: &View) -> Option<RowTest> {
+    if view.layout.dims.len() == 3 {
+        let scope = Scope(vec!["group", "query", "key"]);
+        if algebra[view.term].operation != Operation::NotAfter {
+            return row_test(algebra, &scope.select(view, ["group", "key"])?);
+        }
+        let is_along = |(position, axis)| {
+            scope.select(position, [axis]).is_some_and(|along| algebra.is_whole(&along))
+        };
+        return algebra
+            .operands(view)
+            .iter()
+            .zip(["key", "query"])
+            .all(is_along)
+            .then_some(RowTest::Causal);
+    }
     if let Operation::Passes(input, test) = algebra[view.term].operation {
         return Some(RowTest::Passes { input, test, is_shared: sharing(algebra, view)? });
     }
+    (algebra[view.term].operation == Operation::Starts).then_some(())?;
     let mut digits = merged(view.layout.digits());
     digits.drain(..digits.iter().position(|digit| digit.place.is_some())?);
     let period = extent(&digits);

@@ -63,7 +63,9 @@ pub enum Operation {
     Starts,
     /// Whether an element of an input passes a test.
     Passes(usize, Test),
-    /// The entry whose index has bit `i` set if operand `i`, a `Starts` or `Passes`, holds.
+    /// Whether its first operand is at most its second. Both are a `Position`.
+    NotAfter,
+    /// The entry whose index has bit `i` set if operand `i`, one of those three tests, holds.
     /// Every mask takes this form, however it was spelled. With no operands it is a number.
     Table(Vec<Number>),
 

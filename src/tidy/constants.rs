@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::algebra::Operation;
+use super::algebra::{Operation, View};
 use super::lower::{Arguments, Lowering};
 use super::trouble::{Lowered, Trouble};
 use super::value::{Computed, Unscaled, Value, fixed};
@@ -18,6 +18,8 @@ const PLUMBING_ELEMENTS: usize = 8;
 const MOST_RECIPE_STEPS: usize = 64;
 /// A constant above this size is taken for a weight without a look at its numbers.
 const MOST_MASK_ELEMENTS: usize = 1 << 20;
+/// No trained weight is this low, and every mask value in use is.
+const MASKING: f64 = -1e4;
 
 /// How many elements may be computed while tidying: room for any real model, but not for a bomb.
 pub fn folding_budget(file_bytes: usize) -> usize {
@@ -77,10 +79,16 @@ impl Lowering<'_> {
         Ok(exact_numbers(&self.evaluated(weight)?))
     }
 
-    /// The number that fills a constant, if one does.
-    pub fn uniform(&mut self, weight: &Weight) -> Lowered<Option<f64>> {
+    /// Brings a constant into the algebra: as a number, as a mask to add, or else as a weight.
+    pub fn lifted(&mut self, weight: &Weight) -> Lowered<View> {
         let numbers = self.numbers(weight)?.unwrap_or_default();
-        Ok(numbers.into_iter().all_equal_value().ok())
+        let is_mask = numbers.contains(&0.0) && numbers.iter().any(|&number| number <= MASKING);
+        let table = match is_mask || numbers.iter().all_equal() {
+            true => self.constant_table(&numbers, &weight.shape)?,
+            false => None,
+        };
+        Ok(table
+            .unwrap_or_else(|| self.algebra.weight(weight, &super::value::sized(&weight.shape))))
     }
 
     pub fn elementwise_constant(&mut self, op: &Op, operands: &[&Weight]) -> Lowered<Weight> {

@@ -135,7 +135,10 @@ impl Lowering<'_> {
         let number = other.offset;
         Ok(match binary {
             Binary::Add => indices.plus(expanded(&other)).map(Value::Indices),
-            _ if !other.is_uniform() => None,
+            _ if !other.is_uniform() && is_swapped => {
+                self.ordered(binary, [expanded(&other), indices])?
+            }
+            _ if !other.is_uniform() => self.ordered(binary, [indices, expanded(&other)])?,
             Binary::Mul => usize::try_from(number)
                 .ok()
                 .and_then(|n| indices.times(&n.into()))
@@ -146,6 +149,25 @@ impl Lowering<'_> {
             })?,
             _ => None,
         })
+    }
+
+    /// A comparison of the positions along two dimensions.
+    fn ordered(&mut self, op: Binary, operands: [Indices; 2]) -> Lowered<Option<Value>> {
+        let shape = operands[0].layout.shape();
+        let [Some(a), Some(b)] = operands.map(|indices| {
+            let counts_along = |&dim: &usize| indices.layout == Indices::along(&shape, dim).layout;
+            (0..shape.len()).find(counts_along).filter(|_| indices.offset == 0)
+        }) else {
+            return Ok(None);
+        };
+        let (dims, entries) = match op {
+            Binary::LessOrEqual => ([a, b], [0.0, 1.0]),
+            Binary::GreaterOrEqual => ([b, a], [0.0, 1.0]),
+            Binary::Greater => ([a, b], [1.0, 0.0]),
+            Binary::Less => ([b, a], [1.0, 0.0]),
+            _ => return Ok(None),
+        };
+        Ok(Some(Value::computed(self.not_after(&shape, dims, entries)?, Dtype::Bool)))
     }
 
     /// A comparison with `number` that tells at most the least index from all the others.

@@ -9,6 +9,9 @@ use crate::graph::{self, Graph, NodeId, Op, ValueId, limits};
 use crate::size::Size;
 use crate::tensor::Dtype;
 
+/// Far enough below overflow for sizes to be multiplied by strides without a check.
+const MOST_ELEMENTS: usize = usize::MAX >> (usize::BITS / 4);
+
 /// The state of one pass over a graph. Its rules are spread over this module's siblings by topic.
 pub struct Lowering<'a> {
     graph: &'a Graph,
@@ -79,7 +82,9 @@ impl<'a> Lowering<'a> {
         };
         for (&output, result) in node.outputs.iter().zip(results) {
             let shape = result.shape();
-            if shape.len() > limits::RANK || shape.iter().product::<Size>().factor() > 1 << 40 {
+            if shape.len() > limits::RANK
+                || shape.iter().product::<Size>().factor() >= MOST_ELEMENTS
+            {
                 return Err("its result is absurdly large".into());
             }
             self.results[output] = Some(result);
@@ -130,7 +135,7 @@ impl<'a> Lowering<'a> {
             Op::ScatterElements { axis } => self.scatter_elements(arguments, *axis)?,
             Op::ScatterND => self.scatter_nd(arguments)?,
             Op::GatherND { .. } => return Err(Trouble::unsupported("gathers batch by batch")),
-            Op::Trilu { .. } => return Err(Trouble::unsupported("builds a triangular mask")),
+            Op::Trilu { upper } => self.triangle(arguments, *upper)?,
         };
         Ok(vec![result])
     }
@@ -143,10 +148,7 @@ impl<'a> Lowering<'a> {
         }
         let view = match value {
             Value::Computed(computed) => computed.view,
-            Value::Constant(weight) => match self.uniform(&weight)? {
-                Some(number) => self.algebra.number(number, &shape),
-                None => self.algebra.weight(&weight, &shape),
-            },
+            Value::Constant(weight) => self.lifted(&weight)?,
             Value::Unscaled(unscaled) if unscaled.is_lookup() => {
                 self.lookup(&unscaled.codes, &unscaled.operand)?
             }

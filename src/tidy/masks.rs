@@ -6,7 +6,7 @@ use ndarray::{Array1, Dimension};
 use super::algebra::{Number, Operation, Test, View};
 use super::constants::exact_numbers;
 use super::layout::Layout;
-use super::lower::Lowering;
+use super::lower::{Arguments, Lowering};
 use super::trouble::{Lowered, Trouble};
 use super::value::{Computed, Value};
 use crate::graph::Op;
@@ -92,23 +92,26 @@ impl Lowering<'_> {
         }
     }
 
-    /// The table of a constant that has one number at the start of an axis, and one elsewhere.
-    fn constant_table(&mut self, numbers: &[f64], lengths: &[usize]) -> Lowered<Option<View>> {
-        let (Some(&first), Some(&rest)) = (numbers.first(), numbers.last()) else {
-            return Ok(None);
-        };
+    /// The table of a constant with at most two numbers: one at the start of an axis or on and
+    /// below the diagonal, and one elsewhere.
+    pub fn constant_table(&mut self, numbers: &[f64], lengths: &[usize]) -> Lowered<Option<View>> {
+        let Some(&first) = numbers.first() else { return Ok(None) };
         let shape = super::value::sized(lengths);
-        if numbers.iter().all(|&number| number == first) {
+        let Some(&rest) = numbers.iter().find(|&&number| number != first) else {
             return Ok(Some(self.algebra.number(first, &shape)));
-        }
-        let marks_start = |&dim: &usize| {
-            let mut elements = ndarray::indices(lengths).into_iter().zip(numbers);
-            elements.all(|(index, &number)| {
-                number == if index.slice()[dim] == 0 { first } else { rest }
-            })
         };
-        let Some(dim) = (0..lengths.len()).find(marks_start) else { return Ok(None) };
-        self.at_start(&shape, [dim], [rest, first]).map(Some)
+        let is_first_where = |test: &dyn Fn(&[usize]) -> bool| {
+            let mut elements = ndarray::indices(lengths).into_iter().zip(numbers);
+            elements
+                .all(|(index, &number)| number == if test(index.slice()) { first } else { rest })
+        };
+        if let Some(dim) = (0..lengths.len()).find(|&dim| is_first_where(&|index| index[dim] == 0))
+        {
+            return self.at_start(&shape, [dim], [rest, first]).map(Some);
+        }
+        let rows = lengths.len().checked_sub(2);
+        let rows = rows.filter(|&rows| is_first_where(&|index| index[rows + 1] <= index[rows]));
+        rows.map(|rows| self.not_after(&shape, [rows + 1, rows], [rest, first])).transpose()
     }
 
     /// The table that is `first` where the index along each of `dims` is 0, and `rest` elsewhere.
@@ -123,6 +126,32 @@ impl Lowering<'_> {
         let mut entries = vec![rest; (1 << tests.len()) - 1];
         entries.push(first);
         self.table(tests, entries, shape)
+    }
+
+    /// The table that is `kept` where the index along one dimension is at most that along another,
+    /// and `rest` elsewhere.
+    pub fn not_after(
+        &mut self,
+        shape: &[Size],
+        dims: [usize; 2],
+        [rest, kept]: [f64; 2],
+    ) -> Lowered<View> {
+        let [earlier, later] = dims.map(|dim| self.marker(Operation::Position, shape, dim));
+        let test = self.apply(Operation::NotAfter, &[&earlier, &later])?;
+        self.table(vec![test], vec![rest, kept], shape)
+    }
+
+    /// `Trilu`, if it keeps or drops just what lies above the diagonal.
+    pub fn triangle(&mut self, arguments: &Arguments, upper: bool) -> Lowered<Value> {
+        let (x, shape) = (arguments.get(0)?, arguments.get(0)?.shape());
+        let diagonal = arguments.optional(1).map_or(Ok(vec![0]), |k| self.known_integers(k))?;
+        let Some(rows) = shape.len().checked_sub(2).filter(|_| diagonal == [i64::from(upper)])
+        else {
+            return Err(Trouble::unsupported("masks along another diagonal than the main one"));
+        };
+        let kept = self.not_after(&shape, [rows + 1, rows], [upper.into(), (!upper).into()])?;
+        let zero = Value::computed(self.algebra.number(0.0, &[]), x.dtype());
+        self.elementwise(&Op::Where, vec![Value::computed(kept, Dtype::Bool), x.clone(), zero])
     }
 
     /// Casts and comparisons of an input itself, which hold for all of its values.

@@ -147,8 +147,9 @@ impl Lowering<'_> {
 
     /// Only shapes and coordinates are ever joined.
     pub fn concat(&mut self, arguments: &Arguments, axis: i64) -> Lowered<Value> {
-        let parts = arguments.first(arguments.0.len())?;
-        let mut shape = parts[0].shape();
+        let mut parts = arguments.first(arguments.0.len())?;
+        parts.retain(|part| part.shape().iter().all(|size| size.factor() > 0));
+        let mut shape = parts.first().ok_or_else(|| Trouble::unsupported("joins nothing"))?.shape();
         let axis = graph::axis(axis, shape.len())?;
         let joins = || Trouble::unsupported("joins tensors end to end");
         if let [only] = &parts[..] {

@@ -143,7 +143,8 @@ impl Builder {
             let inner = if is_pre_norm { self.norm(x) } else { x };
             let inner = if is_attention {
                 let projections = [(); 3].map(|()| self.linear(inner, width));
-                let mask = Mask { visible: present(input), hidden: Hidden::Excluded };
+                let mask =
+                    Mask { visible: present(input), causal: false, hidden: Hidden::Excluded };
                 self.attend(projections, [&length, &length], heads, Some(mask))
             } else {
                 let hidden = self.linear(inner, 4 * width);

@@ -37,7 +37,12 @@ fn a_query_that_sees_no_key_gets_what_its_kind_of_mask_says() {
     let [ids, mask] = [(); 2].map(|()| b.input(std::slice::from_ref(&length)));
     let x = b.embed(ids, 8);
     for hidden in [Hidden::Excluded, Hidden::Replaced(f32::MIN), Hidden::Shifted(f32::MIN)] {
-        b.attend([x; 3], [&length; 2], 2, Some(Mask { visible: present(mask), hidden }));
+        b.attend(
+            [x; 3],
+            [&length; 2],
+            2,
+            Some(Mask { visible: present(mask), causal: false, hidden }),
+        );
     }
     let mut call = b.call(&[2]);
     // The second case sees only keys in its last chunk.

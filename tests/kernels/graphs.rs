@@ -22,7 +22,7 @@ pub fn scorer(b: &mut Builder, width: usize, heads: usize, depth: usize, lengths
     let options = b.layer(mean, &Size::dim(BATCH) * slots, width);
     let [context, options] = [context, options].map(|x| b.norm(x));
     let projections = [options, context, context].map(|x| b.linear(x, width));
-    let mask = Mask { visible: present(0), hidden: Hidden::Replaced(f32::MIN) };
+    let mask = Mask { visible: present(0), causal: false, hidden: Hidden::Replaced(f32::MIN) };
     let read = b.attend(projections, [slots, length], 1, Some(mask));
     let x = b.layer(Kind::Dot { a: projections[0], b: read, scale: 0.1 }, b.rows(read), 1);
     b.like(x, Kind::Fill { x, kept: present(2), value: f32::MIN });
@@ -188,7 +188,8 @@ impl Graph {
             _ => (x, &self.length, visible),
         };
         let hidden = [Hidden::Excluded, Hidden::Replaced(f32::MIN), Hidden::Shifted(-3.0)];
-        let mask = hidden.get(b.rng.usize(..4)).map(|&hidden| Mask { visible, hidden });
+        let mask =
+            hidden.get(b.rng.usize(..4)).map(|&hidden| Mask { visible, causal: false, hidden });
         let operands = [(x, sizes[0]), (context, sizes[0]), (context, sizes[1])];
         let operands = operands.map(|(x, size)| b.linear(x, heads * size));
         b.attend(operands, [&self.length, keys], heads, mask)

@@ -60,7 +60,7 @@ fn check_everywhere(
         b.multiply(x, matrix)
     };
     let projections = [(); 3].map(|()| multiply(b, x, width));
-    let mask = Mask { visible: present(ids), hidden: Hidden::Excluded };
+    let mask = Mask { visible: present(ids), causal: false, hidden: Hidden::Excluded };
     let x = b.attend(projections, [&5.into(), &5.into()], 2, Some(mask));
     [width, 70, width].into_iter().fold(x, |x, columns| multiply(b, x, columns));
     b.check(&[&[2]]).load.buffers.iter().sum()

@@ -53,6 +53,27 @@ fn a_mask_of_minus_infinity_must_leave_a_key() {
 }
 
 #[test]
+fn causal_masks_agree_however_they_are_spelled() {
+    let places =
+        "n = Shape ids \n length = Gather n 1 \n k = Range 0 length 1 \n q = Unsqueeze k {1}";
+    let spellings = [
+        "seen = LessOrEqual k q \n masked = Where seen scores -inf",
+        "late = Less q k \n pad = Equal keys 0 \n hide = Or late pad \n masked = Where hide -9.0 scores",
+        "s = Shape scores \n all = Expand -1e9 s \n bias = Trilu all 1 upper=1 \n masked = Add scores bias",
+    ];
+    for (mask, length) in itertools::iproduct!(spellings, ["4", "slots"]) {
+        let text = attention(&format!("{places} \n {mask}"))
+            .replace("batch,4", &format!("batch,{length}"));
+        let model = accepted(&text);
+        let Kind::Attention(attention) = &model.layers[1].kind else { panic!("{text}") };
+        assert!(attention.mask.as_ref().unwrap().causal, "{text}");
+    }
+    for wrong in ["seen = LessOrEqual q k", "seen = Less k q", "seen = Greater k q"] {
+        refusal(&attention(&format!("{places} \n {wrong} \n masked = Where seen scores -9.0")));
+    }
+}
+
+#[test]
 fn a_slice_of_a_fused_projection_is_a_projection() {
     let fused =
         "ids = Input {2,3} \n x = Gather [9,4] ids \n p = MatMul x [4,12] \n all = Add p [12]";

@@ -11,6 +11,9 @@ use crate::size::Size;
 impl Lowering<'_, '_> {
     pub fn attention(&mut self, id: LayerId, attention: &layers::Attention) -> Result<()> {
         let layers::Attention { ref queries, ref keys, heads, scale, .. } = *attention;
+        if attention.mask.as_ref().is_some_and(|mask| mask.causal) {
+            return Err(crate::Error::refused("no kernel has a causal mask", "use ONNX Runtime"));
+        }
         let layers = &self.model.layers;
         let (rows, size) = (&layers[id].rows, layers[id].width / heads);
         let runs = quotient(rows, queries)?;

@@ -1,10 +1,10 @@
-"""Checks oneplan against ONNX Runtime on BERT-family encoders.
+"""Checks oneplan against ONNX Runtime on BERT-family encoders and GPT-2.
 
-    python scripts/encoders.py hub ONEPLAN OUT [NAME ...] [--dynamo]
-    python scripts/encoders.py seeded tests/models
+    python scripts/public_models.py hub ONEPLAN OUT [NAME ...] [--dynamo]
+    python scripts/public_models.py seeded tests/models
 
 `hub` fetches public models, exports those that have no ONNX file, and verifies their plans on real
-sentences at lengths 1 to 512 and batches 1 to 32. `seeded` rewrites the tests' two tiny encoders.
+sentences at lengths 1 to 512 and batches 1 to 32. `seeded` rewrites the tests' tiny ones.
 """
 
 from __future__ import annotations
@@ -34,6 +34,7 @@ Feed = dict[str, NDArray[np.int64]]
 
 INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
 CLASSIFIER = "AutoModelForSequenceClassification"
+DECODER = "AutoModelForCausalLM"
 # Each model's repository, and its published ONNX file or the class to export it with.
 MODELS = {
     "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
@@ -43,9 +44,13 @@ MODELS = {
     "e5": ("intfloat/e5-small-v2", "AutoModel"),
     "ner": ("dslim/bert-base-NER", "AutoModelForTokenClassification"),
     "roberta": ("FacebookAI/roberta-base", "AutoModel"),
+    "distilgpt2": ("distilbert/distilgpt2", DECODER),
+    "gpt2": ("openai-community/gpt2", DECODER),
 }
 # (batch, length)
 SIZES = [(1, 1), (1, 16), (3, 37), (32, 9), (2, 128), (1, 512)]
+# A decoder gives 50,257 logits for each token, so its cases are short.
+DECODER_SIZES = [(1, 1), (1, 12), (2, 5)]
 SENTENCES = [
     "The ferry to Tallinn leaves at seven, whatever the weather.",
     "How many people live in Berlin?",
@@ -63,6 +68,7 @@ class Positional(torch.nn.Module):
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.model = model
+        model.config.use_cache = False
 
     def forward(self, *inputs: torch.Tensor) -> Any:
         return self.model(**dict(zip(INPUTS, inputs, strict=False)))
@@ -135,7 +141,8 @@ def fetch(name: str, folder: Path, *, dynamo: bool) -> Path:
     tokenizer.no_truncation()
     texts = [" ".join((SENTENCES * 20)[start:]) for start in range(32)]
     rows = [encoding.ids for encoding in tokenizer.encode_batch(texts)]
-    write_cases(path, (ragged(rows[:batch], length, pretrained.pad_token_id) for batch, length in SIZES))
+    sizes, pad = DECODER_SIZES if source == DECODER else SIZES, pretrained.pad_token_id or 0
+    write_cases(path, (ragged(rows[:batch], length, pad) for batch, length in sizes))
     return path
 
 
@@ -147,7 +154,7 @@ def hub(arguments: argparse.Namespace) -> None:
             fetch(name, path.parent, dynamo=arguments.dynamo)
         print(name, flush=True)
         verify = ["verify", path.with_suffix(".plan.json"), "--input", path.with_suffix(".jsonl")]
-        commands = [[arguments.oneplan, "compile", path], [arguments.oneplan, *verify]]
+        commands = [[arguments.oneplan, "compile", path, "--dim", "length=512"], [arguments.oneplan, *verify]]
         failed += any(subprocess.run(command, check=False).returncode for command in commands)
     print(f"{len(names) - failed} passed, {failed} failed")
     sys.exit(failed > 0)
@@ -156,9 +163,10 @@ def hub(arguments: argparse.Namespace) -> None:
 def seeded(arguments: argparse.Namespace) -> None:
     sizes = {"vocab_size": 60, "hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 3}
     sizes |= {"intermediate_size": 40, "max_position_embeddings": 22}
-    for name, pad, dynamo in [("Bert", 0, False), ("Roberta", 1, True)]:
+    for name, pad, dynamo in [("Bert", 0, False), ("Roberta", 1, True), ("GPT2", 0, False)]:
         torch.manual_seed(1)
-        model = getattr(transformers, f"{name}Model")(getattr(transformers, f"{name}Config")(**sizes))
+        config = getattr(transformers, f"{name}Config")(**sizes)
+        model = getattr(transformers, DECODER if name == "GPT2" else "AutoModel").from_config(config)
         for parameter in model.parameters():
             parameter.data += 0.2 * torch.randn_like(parameter)
         path = arguments.out / f"{name.lower()}.onnx"
