@@ -2,7 +2,7 @@
 
 import { badPlan, fail } from "./error.js";
 import { type Bundle, decode } from "./files.js";
-import type { Engine, Execute, Owned, Prepare } from "./model.js";
+import { type Engine, type Execute, free, type Owned, type Prepare } from "./model.js";
 import { type Dispatch, elementCount, evaluate, max, min, type Variant } from "./plan.js";
 import { probe } from "./probe.js";
 
@@ -33,8 +33,9 @@ type Step = (pass: GPUComputePassEncoder, dims: number[], changed: number) => vo
 
 /** Resolves once the weights are on the GPU and the best variant has passed its probe. */
 export const play = async ([plan, fetchFiles]: Bundle, options: DeviceOptions, owned: Owned): Promise<Engine> => {
+  const borrowed = options.device;
   const host =
-    options.device ??
+    borrowed ??
     (await (options.gpu ?? globalThis.navigator?.gpu)?.requestAdapter({ powerPreference: "high-performance" })) ??
     fail("no-webgpu");
   if ((host as Partial<GPUAdapter>).info?.isFallbackAdapter && !options.allowSoftware) fail("software-adapter");
@@ -49,7 +50,7 @@ export const play = async ([plan, fetchFiles]: Bundle, options: DeviceOptions, o
         (name) => (requiredLimits[name] = (host.limits as unknown as Limits)[name]) >= limits[name],
       ),
   );
-  const device = options.device ?? own(await (host as GPUAdapter).requestDevice({ requiredFeatures, requiredLimits }));
+  const device = borrowed ?? own(await (host as GPUAdapter).requestDevice({ requiredFeatures, requiredLimits }));
   const { queue } = device;
   const files = fetchFiles();
   const modules: GPUShaderModule[] = [];
@@ -121,7 +122,7 @@ export const play = async ([plan, fetchFiles]: Bundle, options: DeviceOptions, o
         queue.writeBuffer(loadBuffers[buffer], to, padded);
       }
       queue.submit([record(steps, zeros, -1).finish()]);
-      staging.map((buffer) => buffer.destroy());
+      free(staging);
     }),
   );
 
@@ -135,7 +136,7 @@ export const play = async ([plan, fetchFiles]: Bundle, options: DeviceOptions, o
     const [call, result, ...scratch] = allocate(variant.buffers);
     const [readback] = allocate([result.size], COPY_DST | MAP_READ);
     const words = new Int32Array(call.size / 4);
-    const [steps] = await Promise.all([compile(variant.dispatches, [call, result, ...shared, ...scratch]), weights]);
+    const steps = await compile(variant.dispatches, [call, result, ...shared, ...scratch]);
     let recorded: Partial<Record<string, GPUCommandBuffer>> = {};
 
     const execute: Execute = async (dims, inputs, consume) => {
@@ -170,6 +171,7 @@ export const play = async ([plan, fetchFiles]: Bundle, options: DeviceOptions, o
       });
       previous = key;
     };
+    await weights;
     await probe(plan, variant, execute);
     return execute;
   };

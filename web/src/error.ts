@@ -1,15 +1,8 @@
+import { type ErrorCode, OneplanError } from "./error-type.js";
 import { REMEDIES } from "./remedies.js";
 
 /** Set by the build: false for the production player, which leaves the remedies to the docs. */
 declare const VERBOSE: boolean;
-
-export type ErrorCode = keyof typeof REMEDIES;
-
-export class OneplanError extends Error {
-  override name = "OneplanError";
-  /** The cause. docs/browser.md gives the remedy for each. */
-  declare code: ErrorCode;
-}
 
 export const fail = (code: ErrorCode, subject?: unknown): never => {
   const message = subject ? `${code}: ${subject as string}` : code;

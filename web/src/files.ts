@@ -23,25 +23,24 @@ export const decode = (bytes: Uint8Array) => new TextDecoder().decode(bytes);
 
 /** Names what servers and checkouts most often deliver in place of a file. */
 const refuseStandIn = (bytes: Uint8Array, name: string) => {
-  const start = decode(bytes.subarray(0, 99));
+  const start = decode(bytes.slice(0, 99));
   if (/^\s*</.test(start)) fail("html-page", name);
   if (/^version h/.test(start)) fail("lfs-pointer", name);
 };
 
 /** Reads a plan from its URL or its bytes. */
 export const open = async (source: string | URL | Uint8Array, options: FileOptions): Promise<Bundle> => {
-  if (!crypto.subtle) fail("insecure-context");
+  const subtle = crypto.subtle ?? fail("insecure-context");
   let loaded = 0;
   let total = 0;
 
-  const planUrl = source instanceof Uint8Array ? "" : source;
+  const planUrl = (source as Partial<Bytes>).buffer ? "" : (source as string);
 
-  /** A file of the plan by its path, or with no path the plan itself. */
-  const obtain = async (path?: string) => {
+  /** A file of the plan by its path, or with an empty path the plan itself. */
+  const obtain = async (path: string) => {
     try {
       if (path && options.read) return (await options.read(path)) as Bytes;
-      const url = new URL(path?.replace(/[^/]+/g, encodeURIComponent) ?? "", new Request(planUrl).url);
-      const response = await fetch(url, options);
+      const response = await fetch(new URL(path.replace(/[^/]+/g, encodeURIComponent), new Request(planUrl).url), options);
       const chunks: Bytes[] = [];
       // eslint-disable-next-line @typescript-eslint/only-throw-error -- caught just below
       if (!response.ok) throw response.status;
@@ -51,12 +50,12 @@ export const open = async (source: string | URL | Uint8Array, options: FileOptio
       }
       return new Uint8Array(await new Blob(chunks).arrayBuffer());
     } catch (error) {
-      return fail("download", `${path ?? (planUrl as string)} ${error as string}`);
+      return fail("download", `${path || planUrl} ${error as string}`);
     }
   };
 
-  const json = planUrl ? await obtain() : (source as Bytes);
-  refuseStandIn(json, planUrl as string);
+  const json = planUrl ? await obtain("") : (source as Bytes);
+  refuseStandIn(json, planUrl);
   const plan = JSON.parse(decode(json)) as Plan;
   if (plan.format != FORMAT) badPlan("format");
 
@@ -66,7 +65,7 @@ export const open = async (source: string | URL | Uint8Array, options: FileOptio
       total += size;
       let bytes = await obtain(path);
       if (/\.wgsl$/.test(path)) bytes = bytes.filter((byte) => byte != CARRIAGE_RETURN);
-      const digest = new Uint8Array(await crypto.subtle.digest("SHA-256", bytes));
+      const digest = new Uint8Array(await subtle.digest("SHA-256", bytes));
       if (digest.some((byte, at) => byte != +("0x" + sha256.substr(2 * at, 2)))) {
         refuseStandIn(bytes, path);
         fail("hash-mismatch", path);

@@ -2,7 +2,7 @@ import { type DeviceOptions, play } from "./engine.js";
 import type { FileOptions } from "./files.js";
 import { loader } from "./load.js";
 
-export { type ErrorCode, OneplanError } from "./error.js";
+export { type ErrorCode, OneplanError } from "./error-type.js";
 export type { Model, Tensor } from "./model.js";
 export type { Plan } from "./plan.js";
 export type { Choice } from "./text.js";

@@ -1,21 +1,20 @@
 import { badPlan } from "./error.js";
 import { type Bundle, type FileOptions, open } from "./files.js";
-import { type Engine, type Owned, serve } from "./model.js";
+import { type Engine, free, type Owned, serve } from "./model.js";
 
 /** Makes a `load` function from a way to start an engine. */
 export const loader =
   <Options extends FileOptions>(start: (bundle: Bundle, options: Options, owned: Owned) => Promise<Engine>) =>
   async (source: string | URL | Uint8Array, options = {} as Options) => {
     const owned: Owned = [];
-    const free = () => owned.map((object) => object.destroy());
     const stopIfAborted = () => options.signal?.throwIfAborted();
     try {
       const bundle = await open(source, options);
       const engine = await start(bundle, options, owned);
       stopIfAborted();
-      return serve(bundle[0], engine, free);
+      return serve(bundle[0], engine, owned);
     } catch (error) {
-      free();
+      free(owned);
       stopIfAborted();
       return badPlan(error);
     }

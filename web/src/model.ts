@@ -39,7 +39,9 @@ export type Source = [
   fill: (shape: number[], count: number) => ((at: number) => unknown) | false | undefined,
 ];
 
-export const serve = (plan: Plan, [prepare, wake]: Engine, free: () => void): Model => {
+export const free = (objects: Owned) => objects.map((object) => object.destroy());
+
+export const serve = (plan: Plan, [prepare, wake]: Engine, owned: Owned): Model => {
   const { inputs, outputs } = plan;
   let pending: unknown;
   let disposed: boolean;
@@ -64,8 +66,8 @@ export const serve = (plan: Plan, [prepare, wake]: Engine, free: () => void): Mo
     const given = inputs.map((input, index) => {
       const { name, range } = input;
       const ids = new Int32Array(elementCount(input, dims));
-      const element =
-        sources[index][1](shapeAt(input, dims), ids.length) || badInput(`${name} must fit [${shapeAt(input, dims)}]`);
+      const shape = shapeAt(input, dims);
+      const element = sources[index][1](shape, ids.length) || badInput(`${name} must fit [${shape}]`);
       for (let at = 0; at < ids.length; at++) {
         const id = (ids[at] = Number(element(at)));
         if (id != ids[at] || id < range[0] || id > range[1]) badInput(`${name} has ${id}`);
@@ -117,7 +119,7 @@ export const serve = (plan: Plan, [prepare, wake]: Engine, free: () => void): Mo
     wake: () => enqueue(wake),
     dispose() {
       disposed = true;
-      free();
+      free(owned);
     },
   };
 };

@@ -24,6 +24,7 @@ export interface Variant {
 
 export interface Plan {
   format: number;
+  options?: Record<string, unknown>;
   files: { path: string; size: number; sha256: string }[];
   dims: { name: string; max: number }[];
   inputs: (Port & { range: [least: number, greatest: number] })[];
@@ -35,7 +36,7 @@ export interface Plan {
   variants: Variant[];
 }
 
-export const { min, max, ceil, floor, abs, exp } = Math;
+export const { min, max, ceil, abs, exp } = Math;
 export const { isArray } = Array;
 
 export const evaluate = (count: Count, dims: number[]): number => {
@@ -44,7 +45,7 @@ export const evaluate = (count: Count, dims: number[]): number => {
   if (!operator) return dims[left];
   if (operator == "+") return left + right;
   if (operator == "*") return left * right;
-  return right && (operator == "/" ? ceil : floor)(left / right);
+  return right && (operator == "/" ? ceil : Math.floor)(left / right);
 };
 
 export const shapeAt = (port: Port, dims: number[]) =>

@@ -12,6 +12,7 @@ export const REMEDIES = {
   "device-lost": "The browser took the GPU away. Load the model again.",
   "bad-input": "model.plan.inputs lists each input's shape and range. To cut long text, pass truncate.",
   disposed: "Load the model again.",
-  "unsupported-model": "The message is the compiler's refusal, with its remedy.",
-  "unreadable-model": "The file is not a well-formed ONNX model.",
+  "no-fallback": "onnxruntime-web must be installed, reachable, and able to run the ONNX file alone.",
+  "unsupported-model": "docs/supported.md lists what oneplan compiles.",
+  "unreadable-model": "Pass the bytes of an ONNX file, and any external data beside it.",
 };

@@ -2,7 +2,7 @@
 
 import { badInput } from "./error.js";
 import type { Source } from "./model.js";
-import { exp, floor, max, min, type Role } from "./plan.js";
+import { exp, max, min, type Role } from "./plan.js";
 
 /** `null` is an empty slot. */
 export type Options = readonly (string | null)[];
@@ -29,9 +29,9 @@ export const textSource = (role: Role, context: string, options: Options, trunca
   return [
     [rows.length, longest],
     (shape) => {
-      const [width, height = 1] = shape.reverse();
-      const element = (at: number) => min((rows[floor(at / width)]?.[at % width] ?? PADDING) + 1, greatest);
-      return rows.length <= height && (longest <= width || truncate) && element;
+      const width = shape.at(-1)!;
+      const element = (at: number) => min((rows[(at / width) | 0]?.[at % width] ?? PADDING) + 1, greatest);
+      return rows.length <= (shape.at(-2) ?? 1) && (longest <= width || truncate) && element;
     },
   ];
 };
@@ -39,7 +39,6 @@ export const textSource = (role: Role, context: string, options: Options, trunca
 export const choice = (options: Options, logits: Float32Array): Choice => {
   const live = options.map((option, slot) => (option == null ? -Infinity : logits[slot]));
   const best = max(...live);
-  const weights = live.map((logit) => exp(logit - best));
-  const total = weights.reduce((sum, weight) => sum + weight, 0) || badInput("options");
-  return { index: live.indexOf(best), probabilities: weights.map((weight) => weight / total), logits: live };
+  const total = live.reduce((sum, logit) => sum + exp(logit - best), 0) || badInput("options");
+  return { index: live.indexOf(best), probabilities: live.map((logit) => exp(logit - best) / total), logits: live };
 };

@@ -7,8 +7,9 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { load, type Model, OneplanError } from "oneplan";
 import { create } from "webgpu";
+import { REPOSITORY } from "../scripts/tools.js";
 import { assertClose, assertOutputs, type Case, readLines, toTensor, toTensors } from "./support/cases.js";
-import { REPOSITORY, useSwiftShader } from "./support/programs.js";
+import { useSwiftShader } from "./support/chromium.js";
 
 useSwiftShader();
 const gpu = create([]);

@@ -1,0 +1,232 @@
+// The player's life cycle and errors in Chromium, on the conformance plans.
+
+import assert from "node:assert/strict";
+import { readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import type { LoadOptions, Model, Plan } from "oneplan";
+import type { Page } from "playwright-core";
+import { REPOSITORY, WEB } from "../scripts/tools.js";
+import { launch } from "./support/chromium.js";
+import { PAGE, serve } from "./support/server.js";
+
+/** Helpers that `open` puts in the page. */
+declare function loadPlan(name: string, options?: LoadOptions): Promise<Model>;
+/** What shapes.plan.json gives back for a value, which is that value. */
+declare function echo(model: Model, value: number): Promise<number>;
+/** "ok", the code of a `OneplanError`, or the name of another error. */
+declare function outcome(work: Promise<unknown>): Promise<string>;
+declare function newDevice(): Promise<GPUDevice>;
+
+const { url } = await serve();
+const newPage = await launch();
+const conformance = (name: string) => readFileSync(join(REPOSITORY, "conformance", name), "utf8");
+const LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n";
+
+async function open(page?: Page) {
+  page ??= await newPage(url);
+  await page.evaluate(async () => {
+    const { load, OneplanError } = await import("oneplan");
+    Object.assign(globalThis, {
+      loadPlan: (name: string, options = {}) =>
+        load(`conformance/${name}.plan.json`, { allowSoftware: true, ...options }),
+      echo: async (model: Model, value: number) => {
+        const shared = { data: [value], dims: [1] };
+        const answer = model.run({ rows: { data: [0, 0], dims: [1, 2] }, shared, flags: { data: [0n], dims: [1] } });
+        shared.data[0] = 0;
+        return (await answer).shared_out.data[0];
+      },
+      outcome: (work: Promise<unknown>) =>
+        work.then(
+          () => "ok",
+          (error: Error) => (error instanceof OneplanError ? error.code : error.name),
+        ),
+      newDevice: async () => (await navigator.gpu.requestAdapter())!.requestDevice(),
+    });
+  });
+  return page;
+}
+
+test("the player is at most 6 KB", () => {
+  assert.ok(statSync(join(WEB, "dist", "index.js")).size <= 6000);
+});
+
+test("overlapping calls each get their own answer, around a wake and a bad call", async () => {
+  const answers = await (
+    await open()
+  ).evaluate(async () => {
+    const model = await loadPlan("shapes");
+    return Promise.all([
+      echo(model, 1),
+      echo(model, 2),
+      model.wake(),
+      outcome(echo(model, -1)),
+      echo(model, 3),
+      echo(model, 3),
+    ]);
+  });
+  assert.deepEqual(answers, [1, 2, undefined, "bad-input", 3, 3]);
+});
+
+test("wake runs every dispatch, even before the first call", async () => {
+  const counts = await (
+    await open()
+  ).evaluate(async () => {
+    const model = await loadPlan("changes");
+    const dispatch = Reflect.get(GPUComputePassEncoder.prototype, "dispatchWorkgroups");
+    const submit = Reflect.get(GPUQueue.prototype, "submit");
+    const counts = { dispatches: 0, submits: 0 };
+    GPUComputePassEncoder.prototype.dispatchWorkgroups = function (...groups) {
+      counts.dispatches++;
+      dispatch.apply(this, groups);
+    };
+    GPUQueue.prototype.submit = function (commands) {
+      counts.submits++;
+      submit.call(this, commands);
+    };
+    await model.wake();
+    return counts;
+  });
+  assert.deepEqual(counts, { dispatches: 3, submits: 1 });
+});
+
+test("load, dispose, load works, and calls on a disposed model reject", async () => {
+  const outcomes = await (
+    await open()
+  ).evaluate(async () => {
+    const first = await loadPlan("shapes");
+    const unfinished = outcome(echo(first, 1));
+    first.dispose();
+    first.dispose();
+    return [await unfinished, await outcome(echo(first, 2)), await echo(await loadPlan("shapes"), 3)];
+  });
+  assert.deepEqual(outcomes, ["disposed", "disposed", 3]);
+});
+
+test("a borrowed device outlives its models", async () => {
+  const outcomes = await (
+    await open()
+  ).evaluate(async () => {
+    const device = await newDevice();
+    const [first, second] = await Promise.all([loadPlan("shapes", { device }), loadPlan("shapes", { device })]);
+    first.dispose();
+    return Promise.all([outcome(echo(first, 1)), echo(second, 2)]);
+  });
+  assert.deepEqual(outcomes, ["disposed", 2]);
+});
+
+test("a lost device fails pending calls, later calls and loading, and a new load works", async () => {
+  const outcomes = await (
+    await open()
+  ).evaluate(async () => {
+    const device = await newDevice();
+    const model = await loadPlan("shapes", { device });
+    await echo(model, 1);
+    const pending = outcome(echo(model, 2));
+    await new Promise<void>((resolve) => queueMicrotask(resolve));
+    device.destroy();
+    const later = [outcome(echo(model, 1)), outcome(model.wake()), outcome(loadPlan("shapes", { device }))];
+    return Promise.all([pending, ...later, echo(await loadPlan("shapes"), 3)]);
+  });
+  assert.deepEqual(outcomes, [...Array<string>(4).fill("device-lost"), 3]);
+});
+
+test("progress ends at the size of the plan's files", async () => {
+  const reports = await (
+    await open()
+  ).evaluate(async () => {
+    const reports: number[][] = [];
+    await loadPlan("weights", { onProgress: (...report) => reports.push(report) });
+    return reports;
+  });
+  const total = (JSON.parse(conformance("weights.plan.json")) as Plan).files.reduce((sum, { size }) => sum + size, 0);
+  assert.ok(reports.length >= 3);
+  assert.deepEqual(reports.at(-1), [total, total]);
+});
+
+test("a signal stops a download that hangs, and kernels are built meanwhile", async () => {
+  const page = await open();
+  await page.route("**/digits.bin", () => undefined);
+  const outcomes = await page.evaluate(async () => {
+    const [device, controller] = [await newDevice(), new AbortController()];
+    const create = device.createComputePipelineAsync.bind(device);
+    device.createComputePipelineAsync = (descriptor) => create(descriptor).finally(() => controller.abort());
+    const during = await outcome(loadPlan("shapes", { device, signal: controller.signal }));
+    return [during, await outcome(loadPlan("shapes", { signal: controller.signal }))];
+  });
+  assert.deepEqual(outcomes, ["AbortError", "AbortError"]);
+});
+
+test("it plays in a Worker", async () => {
+  const index = await (
+    await open()
+  ).evaluate((url) => {
+    const source = `import { load } from "${url}dist/index.js";
+      const model = await load("${url}conformance/text.plan.json", { allowSoftware: true });
+      postMessage((await model.choose("a", ["a", "bc", "b"])).index);`;
+    const worker = new Worker(URL.createObjectURL(new Blob([source], { type: "text/javascript" })), { type: "module" });
+    return new Promise((resolve, reject) => {
+      worker.onmessage = ({ data }) => resolve(data);
+      worker.onerror = reject;
+    });
+  }, url);
+  assert.equal(index, 1);
+});
+
+const REPLACEMENTS: [about: string, file: string, response: { body?: string; status?: number }, code: string][] = [
+  ["a page in place of the plan", "weights.plan.json", { body: "\n<!doctype html>" }, "html-page"],
+  ["a page in place of the model", "digits.bin", { body: "\ufeff<html>" }, "html-page"],
+  ["a page in place of the WGSL", "kernels.wgsl", { body: PAGE }, "html-page"],
+  ["an LFS pointer in place of the plan", "weights.plan.json", { body: LFS_POINTER }, "lfs-pointer"],
+  ["an LFS pointer in place of the model", "digits.bin", { body: LFS_POINTER }, "lfs-pointer"],
+  ["a missing plan", "weights.plan.json", { status: 404 }, "download"],
+  ["a missing model", "digits.bin", { status: 404 }, "download"],
+  ["a changed model", "digits.bin", { body: "0123456780" }, "hash-mismatch"],
+  ["a truncated plan", "weights.plan.json", { body: conformance("weights.plan.json").slice(0, 99) }, "bad-plan"],
+  [
+    "a GPU that computes wrongly",
+    "weights.plan.json",
+    { body: conformance("weights.plan.json").replace("[0, 49]", "[0, 50]") },
+    "probe-failed",
+  ],
+  ["WGSL with CRLF line ends", "kernels.wgsl", { body: conformance("kernels.wgsl").replaceAll("\n", "\r\n") }, "ok"],
+  ["a plan with a byte-order mark", "weights.plan.json", { body: "\ufeff" + conformance("weights.plan.json") }, "ok"],
+];
+
+for (const [about, file, response, code] of REPLACEMENTS) {
+  test(`${about}: ${code}`, async () => {
+    const page = await open();
+    await page.route(`**/${file}`, (route) => route.fulfill(response));
+    assert.equal(await page.evaluate(() => outcome(loadPlan("weights"))), code);
+    await page.close();
+  });
+}
+
+test("a software adapter, no adapter and no WebGPU are refused before the weights are fetched", async () => {
+  const page = await open();
+  const requested: string[] = [];
+  page.on("request", (request) => requested.push(request.url()));
+  const outcomes = await page.evaluate(async () => {
+    const software = await outcome(loadPlan("weights", { allowSoftware: false }));
+    navigator.gpu.requestAdapter = () => Promise.resolve(null);
+    const noAdapter = await outcome(loadPlan("weights"));
+    Reflect.deleteProperty(Navigator.prototype, "gpu");
+    return [software, noAdapter, await outcome(loadPlan("weights"))];
+  });
+  assert.deepEqual(outcomes, ["software-adapter", "no-webgpu", "no-webgpu"]);
+  assert.deepEqual(new Set(requested), new Set([`${url}conformance/weights.plan.json`]));
+});
+
+test("a page without a secure context is told so", async () => {
+  const page = await newPage();
+  // The browser is answered from here, so the name is never looked up.
+  await page.route("**/*", (route) =>
+    route.fulfill(
+      route.request().isNavigationRequest()
+        ? { contentType: "text/html", body: PAGE }
+        : { path: join(WEB, "dist", "index.js") },
+    ),
+  );
+  await page.goto("http://insecure.test/");
+  assert.equal(await (await open(page)).evaluate(() => outcome(loadPlan("weights"))), "insecure-context");
+});

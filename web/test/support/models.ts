@@ -1,0 +1,86 @@
+// Compiles ONNX files with the CLI, and plays their cases in a page.
+
+import { basename } from "node:path";
+import type { Tensor } from "oneplan";
+import type { Page } from "playwright-core";
+import { oneplan } from "../../scripts/tools.js";
+import { assertOutputs, readLines, toTensors } from "./cases.js";
+
+export const TOLERANCE = 2e-4;
+export type Tensors = Record<string, Tensor>;
+
+/** The bounds within which the cases of explicit-masks.onnx stay. */
+export const boundsOf = (model: string): Record<string, number> =>
+  basename(model) == "explicit-masks.onnx" ? { length: 20, slots: 5, letters: 7 } : {};
+
+/** Compiles into the server's scratch folder, and gives the plan's URL. */
+export function compileInto(scratch: string, model: string, ...flags: string[]) {
+  const bounds = Object.entries(boundsOf(model)).flatMap(([name, bound]) => ["--dim", `${name}=${bound}`]);
+  oneplan("compile", model, "-o", scratch, ...bounds, ...flags);
+  return `/scratch/${encodeURIComponent(basename(model, ".onnx"))}.plan.json`;
+}
+
+export const casesOf = (model: string): { inputs: Tensors; outputs: Tensors }[] =>
+  readLines(model.replace(/\.onnx$/, ".jsonl")).map(({ inputs, outputs }) => ({
+    inputs: toTensors(inputs!),
+    outputs: toTensors(outputs!),
+  }));
+
+/** Joins tensors along their first axis. */
+export function stack(all: Tensors[]): Tensors {
+  const join = (name: string) => ({
+    data: all.flatMap((tensors) => Array.from(tensors[name].data)),
+    dims: all[0][name].dims.with(
+      0,
+      all.reduce((rows, tensors) => rows + tensors[name].dims[0], 0),
+    ),
+  });
+  return Object.fromEntries(Object.keys(all[0]).map((name) => [name, join(name)]));
+}
+
+export function play(page: Page, plan: string, backend: "webgpu" | "wasm", calls: Tensors[]): Promise<Tensors[]> {
+  return page.evaluate(
+    async ({ plan, backend, calls }) => {
+      const model = await (backend == "wasm"
+        ? (await import("oneplan/fallback")).load(plan, { backend })
+        : (await import("oneplan")).load(plan, { allowSoftware: true }));
+      const answers = await Promise.all(calls.map((inputs) => model.run(inputs)));
+      model.dispose();
+      return answers;
+    },
+    { plan, backend, calls },
+  );
+}
+
+/** Plays a model's cases one by one and then, if they have one shape, the first three as a batch. */
+export async function assertAgrees(
+  page: Page,
+  plan: string,
+  backend: "webgpu" | "wasm",
+  model: string,
+  count = Infinity,
+) {
+  const cases = casesOf(model).slice(0, count);
+  if (
+    new Set(
+      cases.map(({ inputs }) =>
+        Object.values(inputs)
+          .map(({ dims }) => dims)
+          .join(),
+      ),
+    ).size == 1
+  ) {
+    const batch = cases.slice(0, 3);
+    cases.push({
+      inputs: stack(batch.map(({ inputs }) => inputs)),
+      outputs: stack(batch.map(({ outputs }) => outputs)),
+    });
+  }
+  const answers = await play(
+    page,
+    plan,
+    backend,
+    cases.map(({ inputs }) => inputs),
+  );
+  cases.forEach(({ outputs }, index) => assertOutputs(answers[index], outputs, TOLERANCE, `${backend}, call ${index}`));
+}
