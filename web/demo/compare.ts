@@ -21,7 +21,7 @@ const NAMES: Record<EngineId, string> = {
 };
 const ENGINES = Object.keys(NAMES) as EngineId[];
 
-interface Column {
+interface Measure {
   heading: string;
   value: (id: EngineId, result?: Result) => number | undefined;
   spell: (value: number) => string;
@@ -52,24 +52,33 @@ function sameAsOrt(id: EngineId, result?: Result) {
   return result.moves.filter((move, at) => move == ort.moves[at]).length / result.moves.length;
 }
 
-const COLUMNS: Column[] = [
-  { heading: "Code, gzip", value: (id) => sizes[id].gzipped, spell: spellSize, best: Math.min },
-  { heading: "Model, gzip", value: (id) => modelSize(id) || undefined, spell: spellSize },
-  { heading: "Start", value: (_, result) => result?.startMs, spell: spellTime, best: Math.min },
-  { heading: "Median", value: (_, result) => result && overRounds(result, 0.5), spell: spellTime, best: Math.min },
-  { heading: "95th", value: (_, result) => result && overRounds(result, 0.95), spell: spellTime, best: Math.min },
+const MEASURES: Measure[] = [
+  { heading: "Code, gzipped", value: (id) => sizes[id].gzipped, spell: spellSize, best: Math.min },
+  { heading: "Model, gzipped", value: (id) => modelSize(id) || undefined, spell: spellSize },
+  { heading: "To first answer", value: (_, result) => result?.startMs, spell: spellTime, best: Math.min },
+  {
+    heading: "Median decision",
+    value: (_, result) => result && overRounds(result, 0.5),
+    spell: spellTime,
+    best: Math.min,
+  },
+  {
+    heading: "95th percentile",
+    value: (_, result) => result && overRounds(result, 0.95),
+    spell: spellTime,
+    best: Math.min,
+  },
   {
     heading: "Slowest",
     value: (_, result) => result && Math.max(...result.rounds.flat()),
     spell: spellTime,
     best: Math.min,
   },
-  { heading: "Best move", value: (_, result) => result?.best, spell: spellShare, best: Math.max },
-  { heading: "Same as ORT", value: sameAsOrt, spell: spellShare },
+  { heading: "Best move by the solver", value: (_, result) => result?.best, spell: spellShare, best: Math.max },
+  { heading: "Same move as ONNX Runtime", value: sameAsOrt, spell: spellShare },
 ];
-const SIZE_COLUMNS = 2;
 
-function cell(id: EngineId, { value, spell, best }: Column) {
+function cell(id: EngineId, { value, spell, best }: Measure) {
   const own = value(id, resultOf(id));
   const all = ENGINES.flatMap((other) => value(other, resultOf(other)) ?? []);
   return element(
@@ -79,18 +88,15 @@ function cell(id: EngineId, { value, spell, best }: Column) {
   );
 }
 
-function row(id: EngineId) {
-  const outcome = outcomes.get(id);
-  const cells = COLUMNS.map((column) => cell(id, column));
-  if (typeof outcome == "string") {
-    const failure = element("td", { colspan: String(COLUMNS.length - SIZE_COLUMNS) }, `Did not run: ${outcome}`);
-    cells.splice(SIZE_COLUMNS, Infinity, failure);
-  }
-  return element("tr", { class: id }, element("th", { scope: "row" }, NAMES[id]), ...cells);
-}
+const row = (measure: Measure) =>
+  element("tr", {}, element("th", { scope: "row" }, measure.heading), ...ENGINES.map((id) => cell(id, measure)));
 
 function draw() {
-  fillTable(byId("results"), ["Engine", ...COLUMNS.map(({ heading }) => heading)], ENGINES.map(row));
+  fillTable(byId("results"), ["", ...Object.values(NAMES)], MEASURES.map(row));
+  const failures = [...outcomes].flatMap(([id, outcome]) =>
+    typeof outcome == "string" ? `${NAMES[id]} did not run: ${outcome}` : [],
+  );
+  byId("failures").replaceChildren(...failures.map((failure) => element("p", {}, failure)));
   const series = ENGINES.map((id) => ({ id, name: NAMES[id], result: resultOf(id) }));
   const finished = series.flatMap(({ result, ...rest }) => (result ? { ...rest, result } : []));
   byId("charts").hidden = !finished.length;

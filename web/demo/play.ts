@@ -51,9 +51,10 @@ function announce() {
 }
 
 function drawDecision(choice?: Choice) {
+  const greatest = choice?.probabilities[choice.index] ?? 1;
   const bars = EVERY_COLUMN.map((column) => {
     const share = choice?.probabilities[column] ?? 0;
-    const attributes = { class: column == choice?.index ? "chosen" : "", style: `--share: ${share}` };
+    const attributes = { class: column == choice?.index ? "chosen" : "", style: `--share: ${share / greatest}` };
     return element("div", attributes, share ? `${Math.round(100 * share)}%` : "");
   });
   byId("preferences").replaceChildren(...bars);

@@ -19,8 +19,15 @@ export interface Position extends ReturnType<Game["question"]> {
 const RANDOM_MOVES = 2;
 
 export async function loadSolver(url: string) {
-  const { instance } = await WebAssembly.instantiate(await (await fetch(url)).arrayBuffer());
-  const solver = instance.exports as unknown as Solver;
+  const module = await WebAssembly.compile(await (await fetch(url)).arrayBuffer());
+  // The crate links a progress bar that imports browser functions. Solving calls none of them.
+  const imports: WebAssembly.Imports = {};
+  for (const { module: from, name } of WebAssembly.Module.imports(module)) {
+    (imports[from] ??= {})[name] = () => {
+      throw Error(`the solver called ${name}`);
+    };
+  }
+  const solver = (await WebAssembly.instantiate(module, imports)).exports as unknown as Solver;
   solver.reset();
   return solver;
 }

@@ -30,7 +30,10 @@ async function bundle(entry: string, options: BuildOptions = {}) {
 
 /** Minifiers shorten only local names, so this gives local names to the words that the player repeats most. */
 function aliasWords(source: string) {
-  const [properties, globals] = [["dims", "indexOf", "length", "map", "subarray", "writeBuffer"], ["Float32Array", "Int32Array", "Promise", "Uint8Array"]];
+  const [properties, globals] = [
+    ["dims", "indexOf", "length", "map", "subarray", "writeBuffer"],
+    ["Float32Array", "Int32Array", "Promise", "Uint8Array"],
+  ];
   const names = [...properties.map((name) => `$${name} = "${name}"`), ...globals.map((name) => `$${name} = ${name}`)];
   const body = source
     .replace(RegExp(`(?<=[\\w)\\]])\\.(${properties.join("|")})\\b`, "g"), "[$$$1]")

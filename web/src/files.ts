@@ -40,7 +40,10 @@ export const open = async (source: string | URL | Uint8Array, options: FileOptio
   const obtain = async (path: string) => {
     try {
       if (path && options.read) return (await options.read(path)) as Bytes;
-      const response = await fetch(new URL(path.replace(/[^/]+/g, encodeURIComponent), new Request(planUrl).url), options);
+      const response = await fetch(
+        new URL(path.replace(/[^/]+/g, encodeURIComponent), new Request(planUrl).url),
+        options,
+      );
       const chunks: Bytes[] = [];
       // eslint-disable-next-line @typescript-eslint/only-throw-error -- caught just below
       if (!response.ok) throw response.status;

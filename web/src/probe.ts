@@ -13,6 +13,8 @@ export const probe = (plan: Plan, variant: Variant, execute: Execute) => {
       return state >> 30 && 1 + ((state >>> 8) % input.range[1]);
     });
   return execute(dims, plan.inputs.map(generate), (result) =>
-    samples.map(([at, value]) => abs(result[at] - value) <= plan.tolerance * max(1, abs(value)) || fail("probe-failed")),
+    samples.map(
+      ([at, value]) => abs(result[at] - value) <= plan.tolerance * max(1, abs(value)) || fail("probe-failed"),
+    ),
   );
 };

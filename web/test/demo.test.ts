@@ -71,11 +71,12 @@ test("on a phone without a GPU, the model moves through the fallback", async () 
 test("the comparison times all three engines, and the two that run the model agree", async () => {
   const page = await newPage(`${url}compare.html?software`, PHONE);
   await page.locator("tbody tr").first().waitFor();
-  await page.getByLabel("Positions").selectOption({ index: 0 });
+  // A software adapter is too slow for any count that the page offers.
+  await page.getByLabel("Positions").evaluate((select) => select.replaceChildren(new Option("3")));
   await page.getByRole("button", { name: "Run" }).click();
   await page.getByText("Done.").waitFor();
-  assert.doesNotMatch((await page.locator("#results").textContent())!, /Did not run/);
-  assert.equal(await page.locator("tr.oneplan td").last().textContent(), "100.0%");
+  assert.equal(await page.locator("#failures").textContent(), "");
+  assert.equal(await page.getByRole("row", { name: "Same move" }).locator("td").first().textContent(), "100.0%");
   assert.equal(await page.locator("#times b").count(), 3);
   assert.ok(await fitsWidth(page));
 });

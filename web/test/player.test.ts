@@ -48,7 +48,8 @@ async function open(page?: Page) {
 }
 
 test("the player is at most 6 KB", () => {
-  assert.ok(statSync(join(WEB, "dist", "index.js")).size <= 6000);
+  const { size } = statSync(join(WEB, "dist", "index.js"));
+  assert.ok(size <= 6000, `it is ${size} bytes`);
 });
 
 test("overlapping calls each get their own answer, around a wake and a bad call", async () => {
