@@ -7,6 +7,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 use itertools::Itertools;
+use memmap2::Mmap;
 
 use super::{Sidecar, container, malformed, proto, too_large};
 use crate::error::Quoted;
@@ -94,7 +95,7 @@ fn confined(location: &str) -> Option<String> {
     (!escapes && !path.is_empty()).then_some(path)
 }
 
-/// Reads a regular file of a permitted size. A pipe or a device might never end.
+/// Maps a regular file of a permitted size, so that a refusal does not wait for its weights.
 pub fn load(path: &Path) -> io::Result<Bytes> {
     let metadata = fs::metadata(path)?;
     if !metadata.is_file() {
@@ -103,7 +104,9 @@ pub fn load(path: &Path) -> io::Result<Bytes> {
     if metadata.len() > limits::FILE_BYTES {
         return Err(ErrorKind::FileTooLarge.into());
     }
-    fs::read(path).map(Bytes::from)
+    // SAFETY: like a linker, oneplan assumes that nothing rewrites an input in place while it is
+    // being read. Its own outputs replace files by renaming.
+    unsafe { Mmap::map(&fs::File::open(path)?) }.map(Bytes::from_owner)
 }
 
 pub fn unloadable(path: &Path, error: &io::Error) -> Error {
