@@ -108,7 +108,7 @@ class Case:
             for name, x in self.inputs().items()
         ]
         stored = [numpy_helper.from_array(x[0], n) for n, x in zip(names, self.operands) if isinstance(x, list)]
-        results = [onnx.ValueInfoProto(name=name) for name in self.outputs if name]
+        results = [onnx.ValueInfoProto(name=name) for name in self.outputs if name not in ("", "unused")]
         graph = helper.make_graph(nodes, self.name, declared, results, stored)
         opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid(MICROSOFT, 1)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
@@ -154,23 +154,18 @@ def fused_layers() -> Iterator[Case]:
     tables = [[floats(5, 4)], [floats(6, 4)], [floats(2, 4)], [floats(4)], [floats(4)]]
     mask = np.array([[1, 0, 1], [1, 1, 1]], np.int32)
     embed: list[Any] = [*ids, *tables, mask]
-    yield Case("embed-layer-norm", "EmbedLayerNormalization", embed, outputs=("y", "lengths", "sum"))
+    yield Case("embed-layer-norm", "EmbedLayerNormalization", embed, outputs=("y", "unused", "sum"))
 
 
 def fused_attention() -> Iterator[Case]:
-    masks = {
-        "none": None,
-        "lengths": np.array([2, 3], np.int32),
-        "keys": np.array([[1, 0, 1], [1, 1, 0]], np.int32),
-        "pairs": ints(np.int32, 0, 2, 2, 3, 3) | np.eye(3, dtype=np.int32),
-    }
-    for name, mask in masks.items():
+    keys = np.array([[1, 0, 1], [1, 1, 0]], np.int32)
+    for name, mask in {"none": None, "keys": keys}.items():
         merged: list[Any] = [floats(2, 3, 4), [floats(4, 12)], [floats(12)], mask]
         yield Case(f"attention-mask-{name}", "Attention", merged, {"num_heads": 2})
     uneven: list[Any] = [floats(2, 3, 4), [floats(4, 10)], [floats(10)], None, None, floats(1, 2, 3, 3)]
     sizes = {"num_heads": 2, "qkv_hidden_sizes": [4, 4, 2], "scale": 0.3}
     yield Case("attention-bias", "Attention", uneven, sizes)
-    separate: list[Any] = [floats(2, 2, 4), floats(2, 3, 4), floats(2, 3, 6), [floats(14)], masks["keys"]]
+    separate: list[Any] = [floats(2, 2, 4), floats(2, 3, 4), floats(2, 3, 6), [floats(14)], keys]
     yield Case("multi-head-attention", "MultiHeadAttention", separate, {"num_heads": 2, "mask_filter_value": -2.0})
 
 

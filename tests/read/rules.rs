@@ -167,6 +167,9 @@ fn nothing_live_is_ignored() {
     check(plain("com.microsoft.MatMulNBits", "x x x _ x", "y"), "g_idx");
     let prepacked = vec![int("weight_prepacked", 1)];
     check(node("com.microsoft.MatMulNBits", "x x x", "y", prepacked), "weight_prepacked = 1");
+    let summed = node("ReduceSum", "x", "n", vec![int("keepdims", 0)]);
+    let by_length = node("com.microsoft.Attention", "x x x n", "y", vec![int("num_heads", 1)]);
+    assert_refused(read(&model(vec![summed, by_length], vec![])), "--use_raw_attention_mask");
 
     for version in [6, 30] {
         let mut model = model(vec![plain("Relu", "x", "y")], vec![]);

@@ -1,10 +1,10 @@
 //! The Attention operator, and ONNX Runtime's fused forms of attention.
 
 use super::{Call, unsupported};
-use crate::Result;
 use crate::graph::{Op, ValueId};
 use crate::scalar::{Binary, Unary};
 use crate::tensor::Dtype;
+use crate::{Refusal, Result};
 
 /// Query, key and value.
 type Triple = [ValueId; 3];
@@ -89,23 +89,28 @@ fn fused(
     let hidden = c.float("mask_filter_value").unwrap_or(-10_000.0);
     let [query, key, value] = triple.map(|x| split_heads(c, x, heads));
     let scores = scores(c, query, key, c.float("scale").filter(|&scale| scale != 0.0));
-    let mask = mask.map(|mask| penalty(c, visible_keys(c, mask, key), hidden));
+    let visible = mask.map(|mask| visible_keys(c, mask)).transpose()?;
+    let mask = visible.map(|visible| penalty(c, visible, hidden));
     let weights = c.apply(Op::Softmax { axis: -1 }, &[c.biased(c.biased(scores, bias), mask)]);
     Ok(merge_heads(c, c.matmul(weights, value)))
 }
 
-/// ONNX Runtime's integer masks: a length per sequence, a flag per key, or one per query and key.
-fn visible_keys(c: &Call, mask: ValueId, key: ValueId) -> ValueId {
-    let is_set = |flags| c.binary(Binary::Greater, flags, c.integer(0, c.dtype(mask)));
-    match c.likely_rank(mask) {
-        Some(1) => {
-            let batch = c.apply(Op::Shape { start: 0, end: Some(1) }, &[key]);
-            let lengths = c.cast(c.reshape_to(c.with_rank(mask, 1), batch), Dtype::I64);
-            c.binary(Binary::Less, c.positions(key, 2), c.unsqueeze(lengths, &[1, 2, 3]))
-        }
-        Some(3) => is_set(c.unsqueeze(c.with_rank(mask, 3), &[1])),
-        _ => is_set(c.unsqueeze(c.with_rank(mask, 2), &[1, 2])),
+/// Of ONNX Runtime's integer masks, only the one with a flag per key is read. A length per
+/// sequence hides the wrong keys when padding is not at the end.
+fn visible_keys(c: &Call, mask: ValueId) -> Result<ValueId> {
+    if c.likely_rank(mask).is_some_and(|rank| rank != 2) {
+        return Err(not_a_raw_mask().into());
     }
+    let flags = c.unsqueeze(c.with_rank(mask, 2), &[1, 2]);
+    Ok(c.binary(Binary::Greater, flags, c.integer(0, c.dtype(mask))))
+}
+
+pub fn not_a_raw_mask() -> Refusal {
+    Refusal::new(
+        "the attention mask is not one flag per key: ONNX Runtime's optimiser may have reduced it \
+         to a length per sequence",
+        "use the model as it was exported, or optimise it with --use_raw_attention_mask",
+    )
 }
 
 fn thirds(c: &Call, x: ValueId, sizes: Option<ValueId>) -> Triple {

@@ -1,6 +1,7 @@
 //! Shorthand for the nodes and constants that expansions are made of.
 
-use super::{Call, unsupported};
+use super::Call;
+use crate::Refusal;
 use crate::graph::{Op, Permutation, Reduction, ValueId};
 use crate::read::obstacle::Obstacle;
 use crate::scalar::{Binary, Unary};
@@ -22,8 +23,8 @@ impl Call<'_, '_> {
     }
 
     /// An output that is refused, for this reason, if anything needs it.
-    pub fn unavailable(&self, reason: &str) -> ValueId {
-        let obstacle = Obstacle::Detail(unsupported(reason).into());
+    pub fn unavailable(&self, reason: Refusal) -> ValueId {
+        let obstacle = Obstacle::Detail(reason.into());
         self.draft.borrow_mut().node(Err(obstacle), Vec::new(), 1, self.site.origin)[0]
     }
 

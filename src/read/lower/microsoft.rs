@@ -1,13 +1,14 @@
 //! The operators that ONNX Runtime's optimisers and quantizers write.
 
 use super::{Call, Lowered, attention, compound, rounded, standard, unsupported};
-use crate::Result;
 use crate::error::Quoted;
-use crate::graph::{Op, Permutation, Reduction, ValueId};
-use crate::scalar::Binary;
+use crate::graph::{Op, Permutation, ValueId};
 use crate::tensor::{Dtype, Stored};
+use crate::{Error, Result};
 
 const DEFAULT_EPSILON: f32 = 1e-12;
+const UNROUNDED_NOTE: &str = "MatMulNBits allows its activations to be rounded (accuracy_level); \
+                              oneplan does not round them, so ONNX Runtime's answers may differ";
 
 pub fn lower(c: &Call) -> Lowered {
     let x = || c.input(0);
@@ -77,27 +78,20 @@ fn layer_norm(c: &Call, x: ValueId, gain: ValueId, bias: Option<ValueId>) -> Val
 fn skip_layer_norm(c: &Call) -> Result<Vec<ValueId>> {
     let sum = c.add(c.biased(c.input(0)?, c.optional(4)), c.input(1)?);
     let normed = layer_norm(c, sum, c.input(2)?, c.optional(3));
-    let statistic = c.unavailable("its mean and inverse deviation are for training only");
+    let statistic = c.unavailable(unsupported("its mean and deviation are for training only"));
     Ok(vec![normed, statistic, statistic, sum])
 }
 
 fn embed_layer_norm(c: &Call) -> Result<Vec<ValueId>> {
-    // The type only tells shape inference whether the second output exists.
-    c.choice("mask_index_type", 1, &[0, 1])?;
-    let look_up = |table, ids| {
-        Ok::<_, crate::Error>(c.apply(Op::Gather { axis: 0 }, &[c.input(table)?, ids]))
-    };
+    // These bear only on the second output.
+    let _ = (c.int("mask_index_type"), c.optional(7));
+    let look_up =
+        |table, ids| Ok::<_, Error>(c.apply(Op::Gather { axis: 0 }, &[c.input(table)?, ids]));
     let ids = c.input(0)?;
     let positions = c.optional(8).unwrap_or_else(|| c.positions(ids, 1));
     let segments = c.optional(1).map(|segments| look_up(4, segments)).transpose()?;
     let sum = c.biased(c.add(look_up(2, ids)?, look_up(3, positions)?), segments);
-    let lengths = match c.optional(7) {
-        None => c.unavailable("it has no mask to take lengths from"),
-        Some(mask) => {
-            let is_set = c.binary(Binary::Equal, mask, c.integer(1, c.dtype(mask)));
-            c.reduce(Reduction::Sum, c.cast(is_set, Dtype::I32), &[1], false)
-        }
-    };
+    let lengths = c.unavailable(attention::not_a_raw_mask());
     Ok(vec![layer_norm(c, sum, c.input(5)?, c.optional(6)), lengths, sum])
 }
 
@@ -140,9 +134,6 @@ fn matmul_n_bits(c: &Call) -> Result<ValueId> {
     }
     Ok(c.biased(product, c.optional(5)))
 }
-
-const UNROUNDED_NOTE: &str = "MatMulNBits allows its activations to be rounded (accuracy_level); \
-                              oneplan keeps them in f32, so answers may differ slightly from ONNX Runtime's";
 
 fn unpacked(c: &Call, packed: ValueId, dtype: Dtype, shape: [usize; 2]) -> Result<ValueId> {
     let bytes = shape[0].checked_mul(shape[1] / (8 / dtype.bits()));
