@@ -140,13 +140,22 @@ impl Kernels {
     }
 }
 
-impl Step {
-    pub(crate) fn record(&self, pass: &mut wgpu::ComputePass, dims: &[u32]) {
-        let along = |axis: usize| self.workgroups.get(axis).map_or(1, |count| count.at(dims));
-        pass.set_pipeline(&self.pipeline);
-        pass.set_bind_group(0, &self.bindings, &[]);
+pub(crate) fn record_pass<'a>(
+    gpu: &Gpu,
+    steps: impl IntoIterator<Item = &'a Step>,
+    dims: &[u32],
+    pass: &wgpu::ComputePassDescriptor,
+) -> wgpu::CommandEncoder {
+    let mut encoder = gpu.device.create_command_encoder(&Default::default());
+    let mut pass = encoder.begin_compute_pass(pass);
+    for step in steps {
+        let along = |axis: usize| step.workgroups.get(axis).map_or(1, |count| count.at(dims));
+        pass.set_pipeline(&step.pipeline);
+        pass.set_bind_group(0, &step.bindings, &[]);
         pass.dispatch_workgroups(along(0), along(1), along(2));
     }
+    drop(pass);
+    encoder
 }
 
 fn entry(kernel: &Kernel, binding: usize) -> wgpu::BindGroupLayoutEntry {

@@ -3,7 +3,7 @@
 use oneplan_format::{HEADER_WORDS, Plan, Upload};
 use wgpu::BufferUsages;
 
-use crate::kernels::Kernels;
+use crate::kernels::{Kernels, record_pass};
 use crate::{Gpu, Result};
 
 /// Returns the plan's kernels and the buffers that all variants share.
@@ -32,13 +32,8 @@ pub(crate) fn load(
     let buffers = buffers?;
 
     let steps = kernels.bind(&plan.load.dispatches, &buffers)?;
-    gpu.guarded(|| {
-        let mut encoder = gpu.device.create_command_encoder(&Default::default());
-        let mut pass = encoder.begin_compute_pass(&Default::default());
-        steps.iter().for_each(|step| step.record(&mut pass, &[0; HEADER_WORDS]));
-        drop(pass);
-        gpu.queue.submit([encoder.finish()]);
-    })?;
+    let record = || record_pass(gpu, &steps, &[0; HEADER_WORDS], &Default::default());
+    gpu.guarded(|| gpu.queue.submit([record().finish()]))?;
     Ok((kernels, buffers[2..2 + plan.load.buffers.len()].to_vec()))
 }
 

@@ -106,7 +106,8 @@ impl Player {
         let (gpu, changed) = (self.gpu.clone(), self.changed(index, &call));
         let built = self.built(index)?;
         gpu.guarded(|| {
-            gpu.queue.submit([built.record(&call, changed, &Default::default()).finish()])
+            built.write(&call, changed);
+            gpu.queue.submit([built.record(&call.dims, changed, &Default::default()).finish()]);
         })?;
         self.previous = Some((index, call));
         Ok(())

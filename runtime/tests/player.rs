@@ -106,6 +106,7 @@ fn skips_a_dispatch_only_while_its_input_and_the_dimensions_stay() {
     // The probe was the first run.
     assert_eq!(run(&[1, 1], 2), (40.0, 2.0));
     assert_eq!(run(&[2, 2], 2), (60.0, 2.0));
+    assert_eq!(run(&[3, 2], 2), (70.0, 2.0));
     assert_eq!(run(&[2, 2], 3), (70.0, 3.0));
     assert_eq!(run(&[2, 2, 0, 0], 3), (70.0, 4.0));
 }
