@@ -45,7 +45,7 @@ pub enum Error {
 
 impl Error {
     /// Names the things that are often fetched in place of a file.
-    pub(crate) fn impostor(name: &str, bytes: &[u8]) -> Option<Self> {
+    pub fn impostor(name: &str, bytes: &[u8]) -> Option<Self> {
         let start = String::from_utf8_lossy(&bytes[..bytes.len().min(256)]).to_ascii_lowercase();
         let start = start.trim_start_matches('\u{feff}').trim_start();
         if start.starts_with("<!doctype html") || start.starts_with("<html") {

@@ -45,9 +45,10 @@ pub struct Args {
     /// The size of a dynamic axis; may be repeated [default: its bound, at most 128]
     #[arg(long, value_name = "NAME=SIZE", value_parser = named_size)]
     size: Vec<(String, u32)>,
-    /// The calls in each round
-    #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u16).range(1..))]
-    calls: u16,
+    /// The calls in each round [default: 500, or 5 on a software adapter]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    calls: Option<u16>,
+    /// How many rounds
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
     /// Also time a decision after a second of idleness, without and with waking the GPU first
@@ -108,8 +109,9 @@ fn milliseconds(time: Duration) -> f64 {
 
 pub fn run(args: Args) -> Result<Verdict> {
     let source = Source::open(&args.plan, &args.flags)?;
-    let calls = calls(&args, &source)?;
     let gpu = Gpu::open()?;
+    let count = args.calls.unwrap_or(if gpu.is_software() { 5 } else { 500 });
+    let calls = calls(&args, &source, count.into())?;
     if gpu.is_software() {
         note("note: this is a software adapter, so these times say nothing about a GPU");
     }
@@ -118,10 +120,10 @@ pub fn run(args: Args) -> Result<Verdict> {
     Ok(Verdict::Yes)
 }
 
-fn calls(args: &Args, Source { plan, path, .. }: &Source) -> Result<Vec<Call>> {
+fn calls(args: &Args, Source { plan, path, .. }: &Source, count: usize) -> Result<Vec<Call>> {
     if let Some(input) = &args.input {
         let calls = cases::read_calls(input, plan, path)?;
-        return Ok(calls.iter().cycle().take(args.calls.into()).cloned().collect());
+        return Ok(calls.iter().cycle().take(count).cloned().collect());
     }
     let mut dims: Vec<_> = plan.dims.iter().map(|dim| dim.max.min(DEFAULT_LENGTH)).collect();
     dims[0] = args.batch;
@@ -133,7 +135,7 @@ fn calls(args: &Args, Source { plan, path, .. }: &Source) -> Result<Vec<Call>> {
     }
     plan.check_dims(&dims)?;
     let mut generator = Generator::new(1);
-    Ok((0..args.calls).map(|_| generator.call(plan, dims.clone(), Padding::None)).collect())
+    Ok((0..count).map(|_| generator.call(plan, dims.clone(), Padding::None)).collect())
 }
 
 fn timed(player: &mut Player, call: &Call) -> Result<Duration> {
@@ -149,7 +151,7 @@ fn measure(args: &Args, source: &Source, gpu: &Gpu, calls: &[Call]) -> Result<Re
     let first_answer_ms = milliseconds(start.elapsed());
     let name = player.variant().unwrap_or_default().to_owned();
 
-    for call in calls.iter().rev().cycle().take(WARM_UPS) {
+    for call in calls.iter().rev().take(WARM_UPS) {
         player.run_blocking(call)?;
     }
     let bar = progress::bar(u64::from(args.rounds) * calls.len() as u64, "timing");
@@ -178,7 +180,7 @@ fn measure(args: &Args, source: &Source, gpu: &Gpu, calls: &[Call]) -> Result<Re
         weight_bytes,
         scratch_bytes,
         dispatches: variant.dispatches.len(),
-        profile: profile(&mut player, plan, &variant.dispatches, &calls[0])?,
+        profile: profile(&mut player, plan, &variant.dispatches, calls)?,
         variant: name,
     })
 }
@@ -207,16 +209,19 @@ fn profile(
     player: &mut Player,
     plan: &Plan,
     dispatches: &[oneplan_format::Dispatch],
-    call: &Call,
+    calls: &[Call],
 ) -> Result<Vec<Step>> {
-    let runs: Result<Vec<_>, _> = (0..PROFILES).map(|_| player.profile(call)).collect();
+    // Calls of other sizes may take other variants.
+    let dims = &calls[0].dims;
+    let calls = calls.iter().filter(|call| call.dims == *dims);
+    let runs: Result<Vec<_>, _> = calls.take(PROFILES).map(|call| player.profile(call)).collect();
     let Some(runs) = if_supported(runs)? else { return Ok(Vec::new()) };
     let step = |(index, dispatch): (usize, &oneplan_format::Dispatch)| Step {
         kernel: plan.kernels[dispatch.0].entry.clone(),
-        workgroups: dispatch.3.iter().map(|count| count.at(&call.dims)).collect(),
+        workgroups: dispatch.3.iter().map(|count| count.at(dims)).collect(),
         gpu_ms: Spread::of(runs.iter().map(|run| run[index]).collect()).median,
     };
-    Ok(dispatches.iter().take(runs[0].len()).enumerate().map(step).collect())
+    Ok(dispatches.iter().enumerate().map(step).collect())
 }
 
 impl Report {

@@ -32,7 +32,7 @@ Exit status:
 
 /// Compiles small ONNX transformers to WebGPU plans, and plays them.
 #[derive(Parser)]
-#[command(name = "oneplan", version, after_help = EXAMPLES)]
+#[command(name = "oneplan", bin_name = "oneplan", version, after_help = EXAMPLES)]
 enum Command {
     Check(check::Args),
     Compile(compile::Args),

@@ -23,7 +23,7 @@ impl Bounds {
 pub struct Flags {
     #[command(flatten)]
     bounds: Bounds,
-    /// The arithmetic on the GPU; f16 changes answers, and its plan states its own tolerance
+    /// The precision of the weights on the GPU; an f16 plan states its own tolerance
     #[arg(long, value_enum, default_value = "f32")]
     precision: Precision,
     /// Reduce the first output to one vector per text, named "embedding"

@@ -78,12 +78,14 @@ pub fn run(args: Args) -> Result<Verdict> {
             .par_iter()
             .zip(&answers)
             .map(|(case, outputs)| line(&source.plan, case, outputs));
-        for (case, line) in window.iter().zip(lines.collect::<Vec<_>>()) {
-            let line = line.with_context(|| reader.place(case.line))?;
-            match reader.progress.suspend(|| io::stdout().write_all(&line)) {
-                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(Verdict::Yes),
-                written => written.context("cannot write the result")?,
-            }
+        let lines: Vec<_> = lines.collect();
+        let text: Vec<_> = lines.iter().map_while(|line| line.as_deref().ok()).collect();
+        match reader.progress.suspend(|| io::stdout().write_all(&text.concat())) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(Verdict::Yes),
+            written => written.context("cannot write the result")?,
+        }
+        for (case, line) in window.iter().zip(lines) {
+            line.with_context(|| reader.place(case.line))?;
         }
         answered = true;
     }
