@@ -10,6 +10,8 @@ export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$work/target}
 cd "$work"
 git init -q source
 git -C source pull -q "$root" HEAD
+# Kept builds may save compiling the dependencies, but must never stand in for our own crates.
+(cd source && cargo clean -q -p oneplan-format -p oneplan-runtime -p oneplan)
 mkdir models crates
 cp source/plans/connect4.{onnx,jsonl} models
 

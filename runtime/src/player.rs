@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use oneplan_format::{Call, Choice, Error::Damaged, Plan, Question, Tensor};
+use oneplan_format::{Call, Choice, Error::Damaged, Plan, Question, Tensor, Variant};
 
 use crate::gpu::Wait;
 use crate::kernels::Kernels;
@@ -56,9 +56,9 @@ impl Player {
         &self.plan
     }
 
-    /// The name of the variant that gave the last answer.
-    pub fn variant(&self) -> Option<&str> {
-        self.previous.as_ref().map(|(index, _)| self.plan.variants[*index].name.as_str())
+    /// The variant that gave the last answer.
+    pub fn variant(&self) -> Option<&Variant> {
+        self.previous.as_ref().map(|(index, _)| &self.plan.variants[*index])
     }
 
     /// The bytes of the weights on the GPU, and of the buffers of the variants built so far.

@@ -80,9 +80,9 @@ fn sums(player: &mut Player, ids: &[i32], bias: i32) -> Vec<f32> {
 fn takes_the_first_variant_that_holds_the_batch_and_splits_larger_ones() {
     let mut player = player(|_| ());
     assert_eq!(sums(&mut player, &[1, 4], 2), [70.0]);
-    assert_eq!((player.variant(), player.memory()), (Some("one"), (8, 76 + 8 + 8)));
+    assert_eq!((&*player.variant().unwrap().name, player.memory()), ("one", (8, 76 + 8 + 8)));
     assert_eq!(sums(&mut player, &[1, 4, 0, 0], 1), [60.0, 10.0]);
-    assert_eq!(player.variant(), Some("four"));
+    assert_eq!(player.variant().unwrap().name, "four");
     let ids: Vec<_> = (0..9).flat_map(|row| [row % 5, row / 5]).collect();
     assert_eq!(sums(&mut player, &ids, 0), [0., 10., 20., 30., 40., 10., 20., 30., 40.]);
 }
@@ -122,7 +122,7 @@ fn falls_back_from_a_variant_that_is_not_offered_or_fails() {
     for fault in faults {
         let mut player = player(|plan| fault(&mut plan.variants[0]));
         assert_eq!(sums(&mut player, &[1, 4], 2), [70.0]);
-        assert_eq!(player.variant(), Some("four"));
+        assert_eq!(player.variant().unwrap().name, "four");
     }
 }
 

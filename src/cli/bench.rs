@@ -149,7 +149,7 @@ fn measure(args: &Args, source: &Source, gpu: &Gpu, calls: &[Call]) -> Result<Re
     let mut player = source.player(gpu)?;
     player.run_blocking(&calls[0])?;
     let first_answer_ms = milliseconds(start.elapsed());
-    let name = player.variant().unwrap_or_default().to_owned();
+    let variant = player.variant().context("no variant ran")?.clone();
 
     for call in calls.iter().rev().take(WARM_UPS) {
         player.run_blocking(call)?;
@@ -163,8 +163,6 @@ fn measure(args: &Args, source: &Source, gpu: &Gpu, calls: &[Call]) -> Result<Re
     let (after_idle_ms, after_idle_and_wake_ms) = (idle(false)?, idle(true)?);
 
     let plan = &source.plan;
-    let variant =
-        plan.variants.iter().find(|variant| variant.name == name).context("no variant ran")?;
     let (weight_bytes, scratch_bytes) = player.memory();
     Ok(Report {
         device: describe(gpu),
@@ -181,7 +179,7 @@ fn measure(args: &Args, source: &Source, gpu: &Gpu, calls: &[Call]) -> Result<Re
         scratch_bytes,
         dispatches: variant.dispatches.len(),
         profile: profile(&mut player, plan, &variant.dispatches, calls)?,
-        variant: name,
+        variant: variant.name,
     })
 }
 
