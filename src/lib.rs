@@ -21,6 +21,7 @@ pub mod recognise;
 pub mod tidy;
 
 pub mod emit;
+pub mod quantize;
 pub mod schedule;
 
 mod compile;

@@ -7,7 +7,7 @@ use oneplan::{Compiled, Existing};
 
 use crate::markup::{annotation, shown};
 use crate::options::Flags;
-use crate::{Verdict, note, print, stale, tokenizer};
+use crate::{Verdict, note, print, quantize, stale, tokenizer};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -35,6 +35,8 @@ pub struct Args {
     #[arg(long, requires = "check")]
     annotate: bool,
     #[command(flatten)]
+    quantize: quantize::Flags,
+    #[command(flatten)]
     flags: Flags,
 }
 
@@ -43,7 +45,9 @@ pub fn run(args: Args) -> Result<Verdict> {
     let graph = oneplan::read::read_file(&args.model)?;
     let inputs = graph.files.iter().map(|file| args.model.with_file_name(&file.path));
     let inputs: Vec<_> = inputs.collect();
-    let compiled = oneplan::compile(&graph, &args.flags.options())?;
+    let options = args.flags.options();
+    let graph = args.quantize.applied(graph, &args.model, &options)?;
+    let compiled = oneplan::compile(&graph, &options)?;
     if args.check {
         return check(&compiled, &folder, args.annotate);
     }

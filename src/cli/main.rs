@@ -8,6 +8,7 @@ mod inspect;
 mod markup;
 mod options;
 mod progress;
+mod quantize;
 mod run;
 mod source;
 mod stale;
@@ -38,6 +39,7 @@ enum Command {
     Compile(compile::Args),
     Run(run::Args),
     Verify(verify::Args),
+    Quantize(quantize::Args),
     Inspect(inspect::Args),
     Bench(bench::Args),
     /// Print a completion script for a shell
@@ -94,6 +96,7 @@ fn main() -> ExitCode {
         Command::Compile(args) => compile::run(args),
         Command::Run(args) => run::run(args),
         Command::Verify(args) => verify::run(args),
+        Command::Quantize(args) => quantize::run(args),
         Command::Inspect(args) => inspect::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Completions { shell } => completions(shell),

@@ -43,6 +43,11 @@ impl<'m> Evaluator<'m> {
         while results.len() < self.model.layers.len() {
             self.advance(Call { dims, inputs }, &mut results);
         }
+        self.outputs(dims, &results)
+    }
+
+    /// The elements of each output, once every layer has run.
+    pub fn outputs(&self, dims: &[usize], results: &Results) -> Vec<Vec<f32>> {
         let elements = |output: &super::Output| {
             let count = output.shape.iter().map(|size| size.at(dims)).product();
             let result = results[output.layer].as_ref().expect("outputs are kept");
@@ -117,7 +122,7 @@ impl<'m> Evaluator<'m> {
                 dropped.for_each(|(_, row)| row.fill(*value));
             }),
             Kind::Softmax { x, length } => changed(*x, &|y| {
-                y.chunks_mut(length.at(call.dims)).for_each(|run| softmax(run, self.arithmetic));
+                y.chunks_mut(length.at(call.dims)).for_each(softmax);
             }),
             Kind::UnitLength { x, floor } => {
                 changed(*x, &|y| y.chunks_mut(width).for_each(|row| unit_length(row, *floor)))

@@ -5,40 +5,36 @@ use ndarray::{Array2, ArrayView2, Axis, aview1, s};
 
 use super::call::Call;
 use super::{Attention, Formula, Hidden};
-use crate::numeric::{Arithmetic, matmul};
+use crate::numeric::{Arithmetic, matmul, rows, vectorised};
 use crate::scalar::Unary;
 
 /// How many elements go through a formula together: enough to pay for walking it.
 const FORMULA_RUN: usize = 1024;
 
-pub fn normalise(rows: &mut [f32], gain: &[f32], shift: &[f32], epsilon: f32) {
-    let width = gain.len() as f32;
-    for row in rows.chunks_mut(gain.len()) {
-        let mean = aview1(row).sum() / width;
-        row.iter_mut().for_each(|x| *x -= mean);
-        let factor = (squared_length(row) / width + epsilon).sqrt().recip();
-        izip!(row, gain, shift).for_each(|(x, gain, shift)| *x = *x * factor * gain + shift);
+pub fn normalise(elements: &mut [f32], gain: &[f32], shift: &[f32], epsilon: f32) {
+    for row in elements.chunks_mut(gain.len()) {
+        vectorised(
+            #[inline(always)]
+            || rows::standardise(row, epsilon),
+        );
+        izip!(row, gain, shift).for_each(|(x, gain, shift)| *x = *x * gain + shift);
     }
 }
 
 pub fn unit_length(row: &mut [f32], floor: f32) {
-    let length = squared_length(row).sqrt().max(floor);
+    let length = aview1(row).dot(&aview1(row)).sqrt().max(floor);
     row.iter_mut().for_each(|x| *x /= length);
 }
 
-fn squared_length(row: &[f32]) -> f32 {
-    aview1(row).dot(&aview1(row))
-}
-
 /// Scores of minus infinity get no weight, even when there are no others.
-pub fn softmax(scores: &mut [f32], arithmetic: Arithmetic) {
-    let top = scores.iter().copied().fold(f32::MIN, f32::max);
-    match arithmetic {
-        Arithmetic::Fast => scores.iter_mut().for_each(|x| *x = (*x - top).exp()),
-        Arithmetic::Reproducible => scores.iter_mut().for_each(|x| *x = Unary::Exp.float(*x - top)),
+pub fn softmax(scores: &mut [f32]) {
+    if scores.iter().all(|&score| score == f32::NEG_INFINITY) {
+        return scores.fill(0.0);
     }
-    let total = aview1(scores).sum().max(f32::MIN_POSITIVE);
-    scores.iter_mut().for_each(|x| *x /= total);
+    vectorised(
+        #[inline(always)]
+        || rows::softmax(scores),
+    );
 }
 
 pub fn activate(elements: &mut [f32], formula: &Formula) {
@@ -54,8 +50,22 @@ fn applied(formula: &Formula, x: &[f32]) -> Vec<f32> {
         Formula::Number(number) => vec![*number; x.len()],
         Formula::Add(a, b) => pairs(a, b).map(|(a, b)| a + b).collect(),
         Formula::Mul(a, b) => pairs(a, b).map(|(a, b)| a * b).collect(),
-        Formula::Apply(op, a) => applied(a, x).into_iter().map(|a| op.float(a)).collect(),
+        Formula::Apply(Unary::Erf, a) => mapped(applied(a, x), rows::erf),
+        Formula::Apply(Unary::Relu, a) => mapped(applied(a, x), |a| Unary::Relu.float(a)),
+        Formula::Apply(op, a) => mapped(applied(a, x), |a| op.float(a)),
     }
+}
+
+fn mapped(mut elements: Vec<f32>, function: impl Fn(f32) -> f32) -> Vec<f32> {
+    vectorised(
+        #[inline(always)]
+        || {
+            for element in &mut elements {
+                *element = function(*element);
+            }
+        },
+    );
+    elements
 }
 
 pub fn mean(
@@ -101,7 +111,7 @@ pub fn attend(
                         mask.filter(|mask| mask.causal && key > place).map(|mask| mask.hidden);
                     *x = masked(*x * attention.scale, how.or(later));
                 }
-                softmax(scores, arithmetic);
+                softmax(scores);
             }
             let read = matmul(weights.view(), value, arithmetic);
             result.slice_mut(s![.., nth(head, value_size)]).assign(&read);

@@ -5,6 +5,7 @@
 
 mod evaluate;
 mod quantized;
+mod substitute;
 #[cfg(test)]
 mod tests;
 mod walk;

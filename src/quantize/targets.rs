@@ -1,0 +1,172 @@
+//! Finds the stored tensors behind a model's layers, and which way round each is used.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+use ndarray::{Array2, ArrayView2};
+
+use super::encoding::{Encoding, Packed, largest};
+use crate::error::Quoted;
+use crate::layers::{Kind, LayerId, Model};
+use crate::tensor::{Dtype, Stored, Tensor};
+use crate::weight::Weight;
+use crate::{Error, Result};
+
+/// An f32 initializer that layers read.
+#[derive(Debug)]
+pub struct Target {
+    pub stored: Stored,
+    pub role: Use,
+    /// The tensor as a matrix: its leading axes by its trailing ones.
+    pub shape: [usize; 2],
+    /// The axis of that matrix that a channel's weights run along. A product sums over it.
+    pub depth_axis: usize,
+    /// The first layer that reads it.
+    pub first_reader: LayerId,
+    /// The layer whose result it multiplies, if that is its only use.
+    pub input: Option<LayerId>,
+    largest: f32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Use {
+    Matrix,
+    /// Embeddings or positions.
+    Table,
+    Vector,
+}
+
+/// The targets among the initializers, in the order in which layers first read them.
+pub fn find(model: &Model, initializers: &HashSet<String>) -> Result<Vec<Target>> {
+    let mut model = model.clone();
+    let mut reads = Vec::new();
+    for (id, layer) in model.layers.iter_mut().enumerate() {
+        let input = layer.kind.operands().first().copied();
+        for (role, weight) in weights(&mut layer.kind) {
+            let read = Read { layer: id, input, role, weight: weight.clone() };
+            read.refuse_if_narrow()?;
+            reads.push(read);
+        }
+    }
+    let tensors =
+        reads.iter().flat_map(|read| read.weight.stored()).unique_by(|stored| &stored.name);
+    let is_target = |stored: &&Stored| {
+        stored.dtype == Dtype::F32
+            && stored.element_count() > 1
+            && initializers.contains(&*stored.name)
+    };
+    let target = |stored: &Stored| {
+        let names_it =
+            |read: &&Read| read.weight.stored().iter().any(|own| own.name == stored.name);
+        Target::new(stored, &reads.iter().filter(names_it).collect_vec())
+    };
+    Ok(tensors.filter(is_target).map(target).collect())
+}
+
+fn weights(kind: &mut Kind) -> Vec<(Use, &mut Weight)> {
+    let (first, vector) = match kind {
+        Kind::Embed { table, .. } | Kind::AddPositions { table, .. } => ((Use::Table, table), None),
+        Kind::Norm { gain, shift, .. } => ((Use::Vector, gain), shift.as_mut()),
+        Kind::Linear { matrix, bias, .. } => ((Use::Matrix, matrix), bias.as_mut()),
+        _ => return Vec::new(),
+    };
+    [first].into_iter().chain(vector.map(|vector| (Use::Vector, vector))).collect()
+}
+
+/// One weight of one layer.
+struct Read {
+    layer: LayerId,
+    input: Option<LayerId>,
+    role: Use,
+    weight: Weight,
+}
+
+impl Read {
+    fn refuse_if_narrow(&self) -> Result<()> {
+        let is_narrow = |stored: &&Stored| stored.dtype.bits() < 32 && stored.shape.len() > 1;
+        let Some(narrow) = self.weight.stored().into_iter().find(is_narrow) else { return Ok(()) };
+        let (name, bits) = (Quoted(&narrow.name), narrow.dtype.bits());
+        Err(Error::refused(
+            format!("it is already quantized: tensor {name} has {bits}-bit elements"),
+            "quantize the original f32 model, since rounding twice loses more than rounding once",
+        ))
+    }
+
+    /// Whether row `k` of this matrix comes from entry `k` along one axis of `stored`, taken as
+    /// `shape`. It numbers those entries and follows the recipe, so any spelling will do.
+    fn sums_over(&self, stored: &Stored, shape: [usize; 2], axis: usize) -> bool {
+        if self.role != Use::Matrix || self.weight.shape[0] != shape[axis] {
+            return false;
+        }
+        let mut line = [1, 1];
+        line[axis] = shape[axis];
+        let numbers = Tensor::floats(&line, (1..=shape[axis]).map(|k| k as f32).collect());
+        let numbered = Weight::from(numbers.to_stored()).broadcast(&shape);
+        let found = self.weight.substituted(&stored.name, &numbered).floats();
+        let mut rows = found.chunks(self.weight.shape[1]);
+        let first = rows.next().unwrap_or_default();
+        rows.zip(2..).all(|(row, k)| {
+            row.iter().zip(first).all(|(x, first)| (x / first - k as f32).abs() < 0.25)
+        })
+    }
+}
+
+impl Target {
+    fn new(stored: &Stored, reads: &[&Read]) -> Self {
+        let (count, first) = (stored.element_count(), reads[0]);
+        let split = |at: usize| {
+            [&stored.shape[..at], &stored.shape[at..]].map(|part| part.iter().product())
+        };
+        let rank = stored.shape.len();
+        let mut layouts = (1..rank).rev().map(split).cartesian_product([0, 1]);
+        let summed = layouts.find(|&(shape, axis)| first.sums_over(stored, shape, axis));
+        let (shape, depth_axis) = summed.unwrap_or((split(rank - 1), 1));
+        let is_alike =
+            |read: &&Read| read.input == first.input && read.sums_over(stored, shape, depth_axis);
+        // A factor of a matrix, such as a gain for each column, is no matrix itself.
+        let is_line = first.role != Use::Table && summed.is_none() && shape.contains(&count);
+        Self {
+            stored: stored.clone(),
+            role: if is_line { Use::Vector } else { first.role },
+            shape,
+            depth_axis,
+            first_reader: first.layer,
+            input: first.input.filter(|_| summed.is_some() && reads[1..].iter().all(is_alike)),
+            largest: largest(&Weight::from(stored.clone()).floats()),
+        }
+    }
+
+    pub fn floats(&self) -> Vec<f32> {
+        Weight::from(self.stored.clone()).floats()
+    }
+
+    /// The weights, with a column for each channel.
+    pub fn matrix(&self) -> Array2<f32> {
+        let matrix =
+            Array2::from_shape_vec(self.shape, self.floats()).expect("the shape is the tensor's");
+        if self.depth_axis == 0 { matrix } else { matrix.reversed_axes() }
+    }
+
+    /// Turns something that has a column for each channel the way that the file has it.
+    pub fn as_stored<'a, T>(&self, matrix: ArrayView2<'a, T>) -> ArrayView2<'a, T> {
+        if self.depth_axis == 0 { matrix } else { matrix.reversed_axes() }
+    }
+
+    pub fn blank(&self, encoding: Encoding) -> Packed {
+        Packed::blank(encoding, (self.shape[self.depth_axis], self.shape[1 - self.depth_axis]))
+    }
+
+    pub fn fits(&self, encoding: Encoding) -> bool {
+        encoding.holds(self.largest)
+    }
+
+    /// Makes a model's layers read the packed tensor in place of this one.
+    pub fn replace(&self, packed: &Packed, model: &mut Model) {
+        let decoded = packed.decoded(self.matrix().view());
+        let floats = self.as_stored(decoded.view()).iter().copied().collect();
+        let replacement = Tensor::floats(&self.stored.shape, floats).to_stored().into();
+        for (_, weight) in model.layers.iter_mut().flat_map(|layer| weights(&mut layer.kind)) {
+            *weight = weight.substituted(&self.stored.name, &replacement);
+        }
+    }
+}
