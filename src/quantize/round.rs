@@ -146,12 +146,7 @@ impl Grid {
         for (step, &row) in feedback.order.iter().enumerate().rev() {
             let couplings = feedback.factor.row(step).to_slice().expect("the factor is dense");
             let (pivot, scale) = (couplings[step], &scales[row / self.block]);
-            let mut carried = [0.0; LANES];
-            for (coupling, error) in couplings[step + 1..].iter().zip(&errors[step + 1..]) {
-                for n in 0..LANES {
-                    carried[n] += coupling * error[n];
-                }
-            }
+            let carried = weighted_sum(&couplings[step + 1..], &errors[step + 1..]);
             codes[row] = self.nearest(&from_fn(|n| weights[row][n] - carried[n] / pivot), scale);
             for n in 0..LANES {
                 errors[step][n] = codes[row][n] * scale[n] - weights[row][n];
@@ -171,6 +166,23 @@ impl Rounding {
             *own = from_fn(|n| if is_better[n] { other[n] } else { own[n] });
         }
     }
+}
+
+/// The hottest loop. Inlined into its caller, it loses its vector registers.
+#[inline(never)]
+fn weighted_sum(factors: &[f32], rows: &[Lanes]) -> Lanes {
+    vectorised(
+        #[inline(always)]
+        || {
+            let mut sums = [0.0; LANES];
+            for (factor, row) in factors.iter().zip(rows) {
+                for (sum, x) in sums.iter_mut().zip(row) {
+                    *sum += factor * x;
+                }
+            }
+            sums
+        },
+    )
 }
 
 /// The weight of greatest magnitude in each channel.
