@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use oneplan_format::{Count, HEADER_WORDS, Operator};
 
-use super::tiles::ROW_LADDER;
+use super::tiles::{Rung, ladder};
 use crate::layers::{BATCH, Model};
 use crate::size::Size;
 
@@ -16,6 +16,8 @@ pub struct Capacity<'m> {
     pub rows: usize,
     /// The fewest rows that are of any use.
     least: usize,
+    /// The rows of the calls that tiles are chosen for.
+    usual: usize,
 }
 
 impl<'m> Capacity<'m> {
@@ -23,11 +25,12 @@ impl<'m> Capacity<'m> {
     pub fn ladder(model: &'m Model) -> Vec<Self> {
         let towers = towers(model);
         let (shortest, longest) = (total(&towers, &ones(model)), total(&towers, &maxima(model)));
-        let rung = |(rung, rows): (usize, usize)| {
-            let least = if rung + 1 == ROW_LADDER.len() { longest } else { shortest };
-            Self { model, towers: towers.clone(), rows, least }.settled()
+        let rungs = ladder(is_fixed(&towers));
+        let capacity = |(rung, &Rung { usual, rows }): (usize, _)| {
+            let least = if rung + 1 == rungs.len() { longest } else { shortest };
+            Self { model, towers: towers.clone(), rows, least, usual: usual.max(shortest) }.settled()
         };
-        ROW_LADDER.into_iter().enumerate().map(rung).collect()
+        rungs.iter().enumerate().map(capacity).collect()
     }
 
     pub fn halved(&self) -> Option<Self> {
@@ -43,7 +46,7 @@ impl<'m> Capacity<'m> {
     }
 
     fn is_fixed(&self) -> bool {
-        self.towers.iter().all(|tower| tower.fixed().is_some())
+        is_fixed(&self.towers)
     }
 
     fn largest_batch(&self) -> usize {
@@ -69,6 +72,16 @@ impl<'m> Capacity<'m> {
         let in_tower = |tower: &Size| self.rows.saturating_mul(size.factor()) / tower.factor();
         let towers = self.towers.iter().filter(|tower| varies_within(&per_case, tower));
         towers.map(in_tower).fold(size.at(&dims), usize::min)
+    }
+
+    /// The token rows of the calls that tiles are chosen for.
+    pub fn usual_rows(&self) -> usize {
+        self.usual.min(self.rows)
+    }
+
+    /// A size in those calls.
+    pub fn usual(&self, size: &Size) -> usize {
+        Self { rows: self.usual_rows(), ..self.clone() }.most(size)
     }
 
     pub fn call_bytes(&self) -> usize {
@@ -106,6 +119,10 @@ fn towers(model: &Model) -> Vec<Size> {
         }
     }
     towers
+}
+
+fn is_fixed(towers: &[Size]) -> bool {
+    towers.iter().all(|tower| tower.fixed().is_some())
 }
 
 fn per_case(size: &Size) -> Size {

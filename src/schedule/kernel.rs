@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::tiles::{AttentionTile, ProductTile, RowTile, Tile};
+use super::tiles::{AttentionTile, MeanTile, ProductTile, RowTile, Tile};
 use crate::size::{DimId, Size};
 
 /// A number that may differ between the jobs that share a kernel's code.
@@ -44,14 +44,15 @@ pub enum Kernel {
     /// that slice by a second matrix, which leaves one partial sum per slice.
     Panel {
         rows: Rows,
-        first: Product,
-        then: Vec<Step>,
+        first: Product, bias: Matrix, then: Vec<Step>,
         second: Option<Product>,
         out: Tensor,
     },
     /// For many rows: a matrix product in tiles.
     Tiled(Tiled),
     Attention(Attention),
+    /// A mean over more rows than one thread should add up.
+    Mean { mean: Mean, runs: Amount, quads: usize, tile: MeanTile, out: Tensor },
     /// Writes a weight in the layout that the other kernels read.
     Load(super::pack::Load),
 }
@@ -149,14 +150,7 @@ pub enum Step {
         table: Matrix,
         entry: Entry,
     },
-    /// Adds the mean of the counted ones among the first `taken` rows of each run.
-    AddMean {
-        of: Vec<Step>,
-        run: Amount,
-        taken: Amount,
-        counted: Condition,
-        floor: f32,
-    },
+    AddMean(Mean),
     /// Adds `heads` runs of `size` floats, which lie `from` apart there and `to` apart here.
     AddHeads {
         tensor: Tensor,
@@ -191,6 +185,16 @@ pub enum Step {
     Trim {
         width: usize,
     },
+}
+
+/// The mean of the counted ones among the first `taken` rows of each run.
+#[derive(Clone, Debug, Serialize)]
+pub struct Mean {
+    pub of: Vec<Step>,
+    pub run: Amount,
+    pub taken: Amount,
+    pub counted: Condition,
+    pub floor: f32,
 }
 
 /// Which row of a table a row looks up.
@@ -266,6 +270,8 @@ pub struct Product {
 #[derive(Debug, Serialize)]
 pub struct Tiled {
     pub count: Amount,
+    /// A tile without a row for which this holds is skipped.
+    pub live: Option<Condition>,
     pub x: Tensor,
     /// The norm that `x` goes through first, and its width.
     pub norm: Option<(Norm, usize)>,
@@ -273,6 +279,7 @@ pub struct Tiled {
     pub depth: Slot,
     pub quads: Slot,
     pub tile: Tile,
+    pub bias: Matrix,
     pub then: Vec<Step>,
     pub out: Tensor,
 }
@@ -282,10 +289,11 @@ pub struct Attention {
     pub query: Tensor,
     pub key: Tensor,
     pub value: Tensor,
-    /// The heads times the slices of each.
-    pub across: Slot,
+    pub heads: Slot,
     pub runs: Amount,
     pub queries: Amount,
+    /// A tile without a query for which this holds is skipped.
+    pub live: Option<Condition>,
     pub keys: Amount,
     /// The size of one head of the key and of the value, in quads.
     pub key_quads: usize,

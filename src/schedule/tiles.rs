@@ -2,8 +2,21 @@
 
 use serde::Serialize;
 
-/// The token rows that each variant holds.
-pub const ROW_LADDER: [usize; 3] = [128, 1024, 32_768];
+/// A variant is tuned for calls of `usual` token rows, and holds up to `rows`.
+pub struct Rung {
+    pub usual: usize,
+    pub rows: usize,
+}
+
+/// The variants of a plan. Each costs download size, and the time to compile its kernels.
+pub fn ladder(is_fixed_length: bool) -> &'static [Rung] {
+    match is_fixed_length {
+        // A panel's time grows with its rows, and meets that of large tiles at about 700.
+        true => &[Rung { usual: 1, rows: 704 }, Rung { usual: 4096, rows: 32_768 }],
+        // A single text may be of middling length, and is worth tiles of middling size.
+        false => &[Rung { usual: 32, rows: 160 }, Rung { usual: 512, rows: 1024 }, Rung { usual: 4096, rows: 32_768 }],
+    }
+}
 
 /// The 16 KiB of workgroup memory that WebGPU guarantees.
 const POOL: usize = 1024;
@@ -43,7 +56,10 @@ pub struct ProductTile {
     pub splits: usize,
     pub lanes: usize,
     pub rows_each: usize,
-    pub unroll: usize,
+    /// The blocks of four by four weights that a thread fetches at once, for each of its columns.
+    pub blocks_each: usize,
+    /// Whether every thread has a whole share.
+    pub is_full: bool,
 }
 
 impl ProductTile {
@@ -54,8 +70,10 @@ impl ProductTile {
         let lanes = span.div_ceil(span.div_ceil(threads / teams));
         let most = (threads / teams / lanes).min(room / (rows * span)).min(depth);
         let turns = depth.div_ceil(Some(most).filter(|&most| most > 0)?);
-        let unroll = (1..=knob("unroll", 4)).rfind(|&unroll| turns.is_multiple_of(unroll))?;
-        Some(Self { depth, span, teams, splits: depth.div_ceil(turns), lanes, rows_each, unroll })
+        let splits = depth.div_ceil(turns);
+        let blocks_each = turns.div_ceil(turns.div_ceil((knob("blocks", 8) / span.div_ceil(lanes)).max(1)));
+        let is_full = depth % (splits * blocks_each) + span % lanes == 0 && teams * splits * lanes == threads;
+        Some(Self { depth, span, teams, splits, lanes, rows_each, blocks_each, is_full })
     }
 }
 
@@ -77,7 +95,7 @@ impl PanelTile {
         if rows > knob("pair_most", 256) {
             return None;
         }
-        let span = hidden.div_ceil(knob("p_slices", 8)).next_multiple_of(8).min(hidden);
+        let span = (knob("p_block", 2048) / depth).clamp(hidden.div_ceil(knob("p_most", 16)), hidden.div_ceil(knob("p_slices", 8))).next_multiple_of(8).min(hidden);
         let tile = Self::new(rows, knob("p_threads", 256), knob("p_rows", 4), depth, span)?;
         let second = ProductTile::new(tile.rows.threads, tile.rows.rows, span, quads, POOL)?;
         Some(Self { second: Some(second), ..tile })
@@ -105,79 +123,75 @@ pub struct Tile {
     pub quads_each: usize,
     /// Whether the matrix's depth is no multiple of that.
     pub is_ragged: bool,
-    pub unroll: usize,
+    /// The groups of threads that each take a share of a slab's depth.
+    pub splits: usize,
 }
 
 impl Tile {
-    pub fn choose(rows: usize, depth: usize, quads: usize) -> Self {
-        let code = match (rows > 1024, quads > 128) {
-            (true, true) => knob("t_wide", 64_16_4_8_1),
-            (true, false) => knob("t_narrow", 32_16_4_4_1),
-            (false, true) => knob("m_wide", 32_16_4_4_1),
-            (false, false) => knob("m_narrow", 32_08_4_4_1),
+    pub fn choose(rows: usize, depth: usize, quads: usize, has_norm: bool) -> Self {
+ let name = match (rows > 1024, quads > 128 || has_norm) {
+            (true, true) => ("t_wide", "64,32,4,8,2,1"),
+            (true, false) => ("t_narrow", "32,16,8,8,1,2"),
+            (false, true) => ("m_wide", "32,16,8,4,1,2"),
+            (false, false) => ("m_narrow", "16,8,16,4,1,4"),
         };
-        let staged = code / 100 % 10;
-        Self {
-            rows: code / 100_000,
-            quads: code / 1000 % 100,
-            depth: staged,
-            rows_each: code / 10 % 10,
-            quads_each: code % 10,
-            is_ragged: !depth.is_multiple_of(staged),
-            unroll: knob("t_unroll", 4).min(staged),
-        }
+        let v = knobs(name.0, name.1);
+        Self { rows: v[0], quads: v[1], depth: v[2], rows_each: v[3], quads_each: v[4], splits: v[5], is_ragged: !depth.is_multiple_of(v[2]) }
     }
 }
 
-/// Teams of `lanes` threads each serve four queries, and take `lanes * keys_each` keys at a time.
+/// Threads are `splits` of the keys, by `queries`, by `parts` of a head.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct AttentionTile {
     pub queries: usize,
-    pub lanes: usize,
-    pub keys_each: usize,
-    /// A head's values are cut into `slices` of `span`, each for another workgroup.
-    pub slices: usize,
-    pub span: usize,
-    /// The lanes that share one quad of the values.
     pub splits: usize,
-    #[serde(skip)]
-    may_project: bool,
+    pub parts: usize,
+    /// Whether keys and values pass through workgroup memory.
+    pub is_staged: bool,
+    /// How many times four keys each split takes from one staged chunk.
+    pub rounds: usize,
 }
 
 impl AttentionTile {
-    pub fn choose(rows: usize, queries: usize, heads: usize, value: usize) -> Self {
-        let slices = value.div_ceil(128);
-        let span = value.div_ceil(slices);
-        let is_small = rows <= knob("a_most", 256);
-        let (lanes, teams, keys_each) = match (is_small, rows * heads > 8192) {
-            (true, _) => (knob("a_lanes", 64), knob("a_teams", 1), knob("a_keys", 1)),
-            (false, false) => (knob("am_lanes", 32), knob("am_teams", 4), knob("am_keys", 2)),
-            (false, true) => (knob("ab_lanes", 8), knob("ab_teams", 16), knob("ab_keys", 2)),
-        };
-        let threads = lanes * teams;
-        let lanes = lanes.max(span.next_power_of_two());
-        let mut teams = (threads / lanes).max(1);
-        if !is_small {
-            let needed = queries.div_ceil(4);
-            teams = needed.div_ceil(needed.div_ceil(teams));
+    pub fn choose(rows: usize,  heads: usize, [key, value]: [usize; 2]) -> Self {
+        let widest = key.max(value);
+        if rows > knob("a_most", 128) && widest <= 16 {
+            let v = if rows * heads > knob("a_big", 8192) { knobs("ab", "64,2,16") } else { knobs("am", "32,4,32") };
+            let tile = v[0];
+            let splits = v[1].min(POOL / (tile * value)).max(1);
+            let rounds = (v[2] * 16 / (key + value).max(16) / (4 * splits)).max(1);
+            return Self { queries: tile, splits, parts: 1, is_staged: true, rounds };
         }
-        let splits = (1 << (lanes / span).ilog2()).min(knob("a_splits", 8));
-        Self {
-            queries: 4 * teams,
-            lanes,
-            keys_each,
-            slices,
-            span,
-            splits,
-            may_project: is_small && slices == 1,
-        }
+        let v = knobs("a", "256,4,2");
+        let parts = widest.div_ceil(v[2]).next_power_of_two().min(v[0]);
+        let tile = if parts <= 8 { v[1] } else { 1 };
+        let splits = (v[0] / (parts * tile)).min(POOL / (tile * value)).max(1);
+        Self { queries: tile, splits, parts, is_staged: false, rounds: 1 }
     }
 
-    pub fn projection(self, quads: usize) -> Option<ProductTile> {
-        let threads = self.lanes * self.queries / 4;
-        ProductTile::new(threads, self.queries, self.span, quads, POOL - threads)
-            .filter(|_| self.may_project)
+    pub fn projection(self, depth: usize, quads: usize) -> Option<ProductTile> {
+        let threads = self.queries * self.splits * self.parts;
+        let is_worthwhile = !self.is_staged && self.queries > 1;
+        is_worthwhile.then(|| ProductTile::new(threads, self.queries, depth, quads, POOL))?
     }
+}
+
+/// Threads are `splits` of a run's rows by `span` columns.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct MeanTile {
+    pub span: usize,
+    pub splits: usize,
+}
+
+impl MeanTile {
+    /// A run of up to 8 rows is added up by its reader, in less time than a dispatch takes.
+    pub fn choose(run: usize) -> Option<Self> {
+        (run > 8).then_some(Self { span: 8, splits: 32 })
+    }
+}
+
+fn knobs(name: &str, default: &str) -> Vec<usize> {
+    std::env::var(name).unwrap_or(default.into()).split(',').map(|v| v.parse().unwrap()).collect()
 }
 
 fn knob(name: &str, default: usize) -> usize {

@@ -12,14 +12,15 @@ fn $name(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) t
 }
 {% endmacro %}
 
-{# A loop that is written out, so that the arrays that it indexes stay in registers. #}
-{% macro repeat(name, count) %}
-{% if rolled %}
-for (var {{ name }} = 0u; {{ name }} < {{ count }}; {{ name }}++) { {{ caller() }} }
-{% else %}
+{# A loop of a few turns, which drivers unroll, so the arrays that it indexes stay in registers. #}
+{% macro repeat(name, turns) %}
+{% if turns == 1 and knob("once", 1) %}{ const {{ name }} = 0u; {{ caller() }} }{% else %}{{ count(name, turns) }} { {{ caller() }} }{% endif %}
+{% endmacro %}
+
+{# A loop that is written out, since its body is too long for a driver to unroll. #}
+{% macro unroll(name, turns) %}
 {% set body = caller() %}
-{% for i in range(count) %}{ const {{ name }} = {{ i }}u; {{ body }} }{% endfor %}
-{% endif %}
+{% for turn in range(turns) %}{ const {{ name }} = {{ turn }}u; {{ body }} }{% endfor %}
 {% endmacro %}
 
 {% macro count(name, end) %}for (var {{ name }} = 0u; {{ name }} < {{ end }}; {{ name }}++){% endmacro %}
@@ -45,9 +46,11 @@ for (var {{ name }} = 0u; {{ name }} < {{ count }}; {{ name }}++) { {{ caller() 
 
 {% macro wrapped(source, row) %}{{ row }}{% if source.wrap %} % {{ size(source.wrap) }}{% endif %}{% endmacro %}
 
-{% macro quad(tensor, row, column) -%}
-scratch[{{ tensor.at }} + {{ wrapped(tensor, row) }} * {{ tensor.pitch }} + {{ column }}]
+{% macro address(tensor, row, column) -%}
+{{ tensor.at }} + {{ wrapped(tensor, row) }} * {{ tensor.pitch }} + {{ column }}
 {%- endmacro %}
+
+{% macro quad(tensor, row, column) %}scratch[{{ address(tensor, row, column) }}]{% endmacro %}
 
 {# One float of a tensor, by its row-major index. #}
 {% macro element(tensor, width, index) -%}
@@ -66,6 +69,15 @@ inputs[16 {% for term in input.at %} + {{ size(term) }}{% endfor %} + {{ wrapped
 {% else %}select({{ holds(condition.otherwise, row) }}, {{ holds(condition.then, row) }}, {{ holds(condition.test, row) }})
 {% endif %}
 {%- endmacro %}
+
+{# Ends the workgroup if none of its rows is live. What they would have held, nothing reads. #}
+{% macro skip_unless(live, rows) %}
+{% if live %}
+for (var row = first; !{{ holds(live, "row") }}; row++) {
+    if row + 1 == min(first + {{ rows }}, end) { return; }
+}
+{% endif %}
+{% endmacro %}
 
 {# A unit of 16 bytes, counted from the start of the first of some consecutive pages. #}
 {% macro unit(pages, index) -%}

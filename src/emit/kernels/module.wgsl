@@ -11,8 +11,9 @@
 @group(0) @binding({{ 3 + pages }}) var<storage, read_write> scratch: array<vec4f>;
 @group(0) @binding({{ 4 + pages }}) var<storage, read_write> results: array<f32>;
 
+// Indexing the quad by a variable would compile to branches.
 fn argument(i: u32) -> u32 {
-    return arguments[i / 4][i % 4];
+    return dot(arguments[i / 4], vec4u(vec4u(i % 4) == vec4u(0, 1, 2, 3)));
 }
 
 fn floats(v: vec4u) -> vec4f {
@@ -24,10 +25,13 @@ fn halves(v: vec4u, i: u32) -> vec4f {
     return vec4f(unpack2x16float(pair.x), unpack2x16float(pair.y));
 }
 
-// Each byte goes to the top of the mantissa of 256, which is far faster than converting it.
-fn dequantize(word: u32, offset: vec4f, scale: vec4f) -> vec4f {
-    let bytes = vec4u(word << 15, word << 7, word >> 1, word >> 9) & vec4u(0x7f8000);
-    return floats(bytes | vec4u(0x43800000)) * scale + (offset - 256) * scale;
+// Takes the codes of row `i` from a unit, its zeros and its scales. Each goes to the top of the
+// mantissa of 256, which is far faster than converting it.
+fn dequantize(v: array<vec4u, 3>, i: u32, shift: u32, mask: u32, least: u32) -> vec4f {
+    let word = v[0][i] >> shift;
+    let codes = vec4u(word << 15, word << 7, word >> 1, word >> 9) & vec4u(mask << 15);
+    let offset = (f32(bitcast<i32>(least)) - 256 - floats(v[1])) * floats(v[2]);
+    return fma(floats(codes | vec4u(0x43800000)), floats(v[2]), offset);
 }
 
 // `v + block * x`, in the order that makes every operation a fused multiply-add.

@@ -8,8 +8,8 @@
 {% if width % 4 %}tally(trim({{ v }} - {{ origin }}, column, {{ width }})){% else %}tally({{ v }} - {{ origin }}){% endif %}
 {%- endmacro %}
 
-{% macro normalise(norm, moments) %}
-v = (v - {{ moments }}.x) * {{ moments }}.y * {{ vector(norm.gain, "column") }} + {{ vector(norm.shift, "column") }};
+{% macro normalise(norm, moments, gain, shift) %}
+v = (v - {{ moments }}.x) * {{ moments }}.y * {{ gain }} + {{ shift }};
 {% if norm.keep %}if group.x == 0 { {{ quad(norm.keep, "row", "column") }} = v; }{% endif %}
 {% endmacro %}
 
@@ -21,9 +21,14 @@ v = (v - {{ moments }}.x) * {{ moments }}.y * {{ vector(norm.gain, "column") }} 
 {% macro prepare(rows) %}
 {% set tile, reduction, quads, finish = rows.tile, rows.reduction, ceil(rows.width, 4), caller() %}
 {% set tallies = tile.rows * quads if tile.is_staged else 0 %}
+{# A norm's vectors are fetched with the row, rather than waited for later, if registers allow. #}
+{% set turns = ceil(tile.rows * quads, tile.threads) %}
+{% set is_early = reduction and reduction.kind == "norm" and turns <= 4 %}
+{% if is_early %}var early: array<mat2x4f, {{ turns }}>;{% endif %}
 
 {% call spread(tile.rows, quads, tile.threads, "end") %}
     var v = vec4f();
+    {% if is_early %}early[turn] = mat2x4f({{ vector(reduction.gain, "column") }}, {{ vector(reduction.shift, "column") }});{% endif %}
     {{ apply(rows.source) }}
     {% if rows.keep %}if group.x == 0 { {{ quad(rows.keep, "row", "column") }} = v; }{% endif %}
     {% if not reduction %}{{ finish }}{% elif tile.is_staged %}pool[at] = v;{% endif %}
@@ -56,7 +61,8 @@ workgroupBarrier();
     {% else %}
         let found = moments(total / {{ rows.width }}, pool[tallies].z, {{ reduction.epsilon | literal }});
         var v = {{ held(rows, "column") }};
-        {{ normalise(reduction, "found") }}
+        {% if is_early %}{{ normalise(reduction, "found", "early[turn][0]", "early[turn][1]") }}
+        {% else %}{{ normalise(reduction, "found", vector(reduction.gain, "column"), vector(reduction.shift, "column")) }}{% endif %}
     {% endif %}
     {{ finish }}
 {% endcall %}

@@ -1,6 +1,6 @@
 {#- Applies steps to the quad `v`, which lies at `row` and `column`. -#}
 {% from "basics" import count, element, holds, integer, quad, size %}
-{% from "weights" import vector, weights %}
+{% from "weights" import decode, fetch, vector %}
 
 {% macro formula(term, v) -%}
 {% if term.kind == "x" %}{{ v }}
@@ -25,6 +25,16 @@
 {% endif %}
 {% endmacro %}
 
+{# Adds the row at `position` of a run to `total` and `counted`, if it counts. #}
+{% macro add_member(mean, run) %}
+let member = {{ run }} * {{ size(mean.run) }} + position;
+var term = vec4f();
+{{ apply(mean.of, "term", "member") }}
+let counts = {{ holds(mean.counted, "member") }};
+total += select(vec4f(), term, counts);
+counted += f32(counts);
+{% endmacro %}
+
 {% macro apply(steps, v="v", row="row") %}
 {% for step in steps %}
 {% if step.kind == "add" and step.parts == 1 %}
@@ -38,20 +48,13 @@
 {% elif step.kind == "add_entry" %}
     {
         {{ look_up(step.entry, row) }}
-        {{ v }} += {{ weights(step.table, "entry/4", "entry%4", "column") }};
+        {{ v }} += {{ decode(step.table, fetch(step.table, "entry/4", "entry%4", "column"), "entry%4", "column") }};
     }
 {% elif step.kind == "add_mean" %}
     {
         var total = vec4f();
         var counted = 0f;
-        {{ count("position", size(step.taken)) }} {
-            let member = {{ row }} * {{ size(step.run) }} + position;
-            var term = vec4f();
-            {{ apply(step.of, "term", "member") }}
-            let counts = {{ holds(step.counted, "member") }};
-            total += select(vec4f(), term, counts);
-            counted += f32(counts);
-        }
+        {{ count("position", size(step.taken)) }} { {{ add_member(step, row) }} }
         {{ v }} += total / max(counted, {{ step.floor | literal }});
     }
 {% elif step.kind == "add_heads" %}

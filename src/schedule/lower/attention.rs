@@ -24,16 +24,12 @@ impl Lowering<'_, '_> {
         let (visible, hidden) = self.mask(attention.mask.as_ref(), &key_rows);
 
         let (key_quads, value_quads) = (quads(layers[attention.key].width / heads), quads(size));
-        let tile = AttentionTile::choose(
-            self.capacity.most(rows),
-            self.capacity.most(queries),
-            heads,
-            value_quads,
-        );
+        let tile = AttentionTile::choose(self.capacity.usual(rows), heads, [key_quads, value_quads]);
+        let live = self.live(&[id], tile.queries).filter(|_| tile.is_staged);
         let linear =
             self.follower(id).filter(|&next| self.is_linear(next) && is_aligned(heads, size));
         let fused =
-            linear.and_then(|next| Some((next, tile.projection(quads(layers[next].width))?)));
+            linear.and_then(|next| Some((next, tile.projection(value_quads, quads(layers[next].width))?)));
         let (projection, out) = match fused {
             Some((linear, tile)) => {
                 self.states[id] = State::Fused;
@@ -49,18 +45,15 @@ impl Lowering<'_, '_> {
             }
         };
 
-        let across = (heads * tile.slices).into();
-        let grid = Grid::new(heads * tile.slices, runs.clone(), queries.clone(), tile.queries);
+        
+        let grid = Grid::new(heads, runs.clone(), queries.clone(), tile.queries);
         let (runs, queries, keys) = ((&runs).into(), queries.into(), keys.into());
         let attention = Attention {
             query,
             key,
             value,
-            across,
-            runs,
-            queries,
-            keys,
-            key_quads,
+            heads: heads.into(),
+            runs, queries, live, keys, key_quads,
             value_quads,
             scale,
             visible,

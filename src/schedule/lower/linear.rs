@@ -29,28 +29,27 @@ impl<'m> Lowering<'_, 'm> {
         let layers = self.siblings(id, x);
         let depth = quads(self.model.layers[x].width);
         let quads = layers.iter().map(|&id| quads(self.model.layers[id].width)).sum();
-        let then = vec![self.bias(&layers)];
-        let mut group = Group { layers, x, depth, quads, then, last: id };
+        let mut group = Group { layers, x, depth, quads, then: Vec::new(), last: id };
         if let Some((next, Kind::Activation { formula, .. })) = self.sequel(&group) {
             self.extend(&mut group, next, vec![apply(formula)]);
         }
 
-        let most = self.capacity.most(rows);
+        let usual = self.capacity.usual(rows);
         let second = self.sequel(&group).filter(|&(next, _)| self.is_linear(next));
         let paired = second.and_then(|(next, _)| {
             let out = kernel::quads(self.model.layers[next].width);
-            Some((PanelTile::pair(most, depth, quads, out)?, next))
+            Some((PanelTile::pair(usual, depth, quads, out)?, next))
         });
-        match (paired, PanelTile::single(most, depth, quads)) {
+        match (paired, PanelTile::single(usual, depth, quads)) {
             (Some((tile, second)), _) => self.panel(group, rows, tile, Some(second)),
             (None, Some(tile)) => self.panel(group, rows, tile, None),
-            (None, None) => self.tiled(group, rows, Tile::choose(most, depth, quads)),
+            (None, None) => self.tiled(group, rows),
         }
     }
 
     fn panel(&mut self, group: Group, rows: &Size, tile: PanelTile, second: Option<LayerId>) {
         let prepared = self.prepare(group.x, rows, group.layers.len(), tile.rows);
-        let first = self.product(&group.layers, tile.first);
+        let (first, bias) = (self.product(&group.layers, tile.first), self.bias(&group.layers));
         let slices = group.quads.div_ceil(tile.first.span);
         let (second, out) = match second.zip(tile.second) {
             Some((second, tile)) => {
@@ -60,12 +59,16 @@ impl<'m> Lowering<'_, 'm> {
             None => (None, self.room_for_group(&group, rows)),
         };
         let then = trimmed(group.then, self.model.layers[group.last].width);
-        let kernel = Kernel::Panel { rows: prepared, first, then, second, out };
+        let kernel = Kernel::Panel { rows: prepared, first, bias, then, second, out };
         self.push(&kernel, Grid::over_rows(slices, rows, tile.rows.rows));
     }
 
-    fn tiled(&mut self, mut group: Group, rows: &Size, tile: Tile) {
+    fn tiled(&mut self, mut group: Group, rows: &Size) {
         let (source, norm) = self.absorb_norm(group.x, rows, group.layers.len());
+        let tile = Tile::choose(self.capacity.usual_rows(), group.depth, group.quads, norm.is_some());
+        // The other readers of a norm that this job saves may need other rows.
+        let is_saving = norm.as_ref().is_some_and(|norm| norm.keep.is_some());
+        let live = self.live(&[&group.layers[..], &[group.x][..is_saving.into()]].concat(), tile.rows);
         let norm = norm.map(|norm| (norm, self.model.layers[source].width));
         let x = self.stored(source, rows);
         if let Some((sum, &Kind::Add { a, b })) = self.sequel(&group) {
@@ -76,10 +79,11 @@ impl<'m> Lowering<'_, 'm> {
                 self.extend(&mut group, sum, residual);
             }
         }
-        let (matrix, out) = (self.matrix(&group.layers), self.room_for_group(&group, rows));
+        let (matrix, bias) = (self.matrix(&group.layers), self.bias(&group.layers));
+let out = self.room_for_group(&group, rows);
         let (count, depth, quads) = (rows.into(), group.depth.into(), group.quads.into());
         let then = trimmed(group.then, self.model.layers[group.last].width);
-        let kernel = Kernel::Tiled(Tiled { count, x, norm, matrix, depth, quads, tile, then, out });
+        let kernel = Kernel::Tiled(Tiled { count, live, x, norm, matrix, depth, quads, tile, bias, then, out });
         self.push(&kernel, Grid::over_rows(group.quads.div_ceil(tile.quads), rows, tile.rows));
     }
 
@@ -146,14 +150,14 @@ impl<'m> Lowering<'_, 'm> {
         let quads = quads(layer.width);
         let (write, tensor) = self.tensor(&layer.rows, parts * quads);
         self.states[id] =
-            State::Unfinished(vec![Step::Add { tensor, parts, quads }, self.bias(&[id])]);
+            State::Unfinished(vec![Step::Add { tensor, parts, quads }, Step::add_vector(self.bias(&[id]))]);
         write
     }
 
     pub fn product(&mut self, layers: &[LayerId], tile: ProductTile) -> Product {
         let depth = quads(self.parameters(layers[0]).0.shape[0]);
         let quads = layers.iter().map(|&id| quads(self.model.layers[id].width)).sum::<usize>();
-        let is_ragged = depth % tile.depth + quads % tile.span + tile.span % tile.lanes > 0;
+        let is_ragged = !tile.is_full || depth % tile.depth + quads % tile.span > 0;
         Product {
             matrix: self.matrix(layers),
             depth: depth.into(),
@@ -168,10 +172,9 @@ impl<'m> Lowering<'_, 'm> {
         self.packer.matrix((layers[0], "matrix"), &matrices)
     }
 
-    fn bias(&mut self, layers: &[LayerId]) -> Step {
-        let part = |&id: &LayerId| (self.parameters(id).1, self.model.layers[id].width);
+    fn bias(&mut self, layers: &[LayerId]) -> Matrix { let part = |&id: &LayerId| (self.parameters(id).1, self.model.layers[id].width);
         let parts = layers.iter().map(part).collect_vec();
-        Step::add_vector(self.packer.vector((layers[0], "bias"), &parts))
+        self.packer.vector((layers[0], "bias"), &parts)
     }
 
     fn parameters(&self, id: LayerId) -> (&'m Weight, Option<&'m Weight>) {

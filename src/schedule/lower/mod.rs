@@ -6,6 +6,7 @@
 mod attention;
 mod inputs;
 mod linear;
+mod live;
 mod rows;
 mod steps;
 
@@ -45,6 +46,7 @@ struct Lowering<'a, 'm> {
     packer: &'a mut Packer,
     /// The layers that read each layer, with `None` for an output.
     readers: Vec<Vec<Option<LayerId>>>,
+    live: Vec<Option<live::Live>>,
     states: Vec<State>,
     lowered: Lowered,
 }
@@ -59,9 +61,10 @@ pub fn lower<'m>(
         layer.kind.operands().into_iter().for_each(|operand| readers[operand].push(Some(id)));
     }
     model.outputs.iter().for_each(|output| readers[output.layer].push(None));
+    let live = live::live_rows(model, &readers);
     let states = vec![State::Open; model.layers.len()];
     let lowered = Lowered { jobs: Vec::new(), tensors: Vec::new() };
-    let mut lowering = Lowering { model, capacity, packer, readers, states, lowered };
+    let mut lowering = Lowering { model, capacity, packer, readers, live, states, lowered };
 
     for (id, layer) in model.layers.iter().enumerate() {
         match &layer.kind {

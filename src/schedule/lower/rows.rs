@@ -34,7 +34,7 @@ impl Lowering<'_, '_> {
             _ => (self.steps(last), layer.width, None),
         };
         let then = if then.is_empty() { then } else { trimmed(then, layer.width) };
-        let tile = RowTile::alone(quads(width), self.capacity.most(rows));
+        let tile = RowTile::alone(quads(width), self.capacity.usual(rows));
         // A row too long for workgroup memory waits for its sums in scratch.
         let keep =
             (reduction.is_some() && !tile.is_staged).then(|| self.tensor(rows, quads(width)).0);
@@ -47,7 +47,7 @@ impl Lowering<'_, '_> {
     }
 
     pub fn write_steps(&mut self, source: Vec<Step>, rows: &Size, width: usize, sink: Sink) {
-        let tile = RowTile::alone(quads(width), self.capacity.most(rows));
+        let tile = RowTile::alone(quads(width), self.capacity.usual(rows));
         let prepared =
             Rows { count: rows.into(), width, tile, source, keep: None, reduction: None };
         let kernel = Kernel::Rows { rows: prepared, then: Vec::new(), sink };

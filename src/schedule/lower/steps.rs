@@ -3,7 +3,9 @@
 use super::{Lowering, State, quotient};
 use crate::error::Result;
 use crate::layers::{self, Kind, LayerId};
-use crate::schedule::kernel::{Condition, Entry, Formula, Sink, Step};
+use crate::schedule::kernel::{Condition, Entry, Formula, Kernel, Mean, Sink, Step, quads};
+use crate::schedule::tiles::MeanTile;
+use crate::schedule::job::Grid;
 use crate::size::Size;
 
 impl Lowering<'_, '_> {
@@ -15,7 +17,14 @@ impl Lowering<'_, '_> {
     /// Like [`Self::operand`], in steps that can follow others to add it.
     pub fn terms(&mut self, id: LayerId, rows: &Size) -> Vec<Step> {
         let steps = self.operand(id, rows);
-        if steps.iter().all(Step::is_term) { steps } else { self.load(id, rows) }
+        if steps.iter().all(Step::is_term) { steps } else { self.save(id, steps) }
+    }
+
+    /// Gives a layer's steps a job of their own after all, and returns the load of their result.
+    fn save(&mut self, id: LayerId, steps: Vec<Step>) -> Vec<Step> {
+        let (layer, tensor) = (&self.model.layers[id], self.room_for(id));
+        self.write_steps(trimmed(steps, layer.width), &layer.rows, layer.width, Sink::Scratch { tensor });
+        self.load(id, &layer.rows)
     }
 
     fn load(&mut self, id: LayerId, rows: &Size) -> Vec<Step> {
@@ -47,18 +56,10 @@ impl Lowering<'_, '_> {
                 (self.operand(*x, rows), Step::Fill { kept, value: *value })
             }
             Kind::Mean { x, length, counted, floor } => {
-                let all = Condition::Always { holds: true };
-                let counted = counted.as_ref().map_or(all, |c| self.condition(c, &(rows * length)));
-                let (of, run) = (self.pooled(*x, &(rows * length)), length.into());
-                (
-                    Vec::new(),
-                    Step::AddMean { of, run, taken: length.into(), counted, floor: *floor },
-                )
+                (Vec::new(), self.mean(*x, rows, [length, length], counted.as_ref(), *floor))
             }
             Kind::First { x, length } => {
-                let (of, run) = (self.pooled(*x, &(rows * length)), length.into());
-                let (taken, counted) = ((&Size::ONE).into(), Condition::Always { holds: true });
-                (Vec::new(), Step::AddMean { of, run, taken, counted, floor: 1.0 })
+                (Vec::new(), self.mean(*x, rows, [length, &Size::ONE], None, 1.0))
             }
             _ => return self.load(id, rows),
         };
@@ -66,11 +67,21 @@ impl Lowering<'_, '_> {
         steps
     }
 
-    /// The steps inside a mean's loop, which must not hold another.
-    fn pooled(&mut self, id: LayerId, rows: &Size) -> Vec<Step> {
-        let steps = self.operand(id, rows);
-        let is_nested = steps.iter().any(|step| matches!(step, Step::AddMean { .. }));
-        if is_nested { self.load(id, rows) } else { steps }
+    /// The mean of the first `taken` rows of each of `runs` runs of `x`.
+    fn mean(&mut self, x: LayerId, runs: &Size, [run, taken]: [&Size; 2], counted: Option<&layers::Condition>, floor: f32) -> Step {
+        let (rows, width) = (runs * run, self.model.layers[x].width);
+        let mut of = self.operand(x, &rows);
+        if of.iter().any(|step| matches!(step, Step::AddMean(_))) {
+            of = self.save(x, of);
+        }
+        let counted = counted.map_or(Condition::Always { holds: true }, |c| self.condition(c, &rows));
+        let mean = Mean { of, run: run.into(), taken: taken.into(), counted, floor };
+        let Some(tile) = MeanTile::choose(self.capacity.most(taken)) else { return Step::AddMean(mean) };
+        let quads = quads(width);
+        let (out, means) = self.tensor(runs, quads);
+        let grid = Grid::over_rows(quads.div_ceil(tile.span), runs, 1);
+        self.push(&Kernel::Mean { mean, runs: runs.into(), quads, tile, out }, grid);
+        Step::add(means)
     }
 
     /// One job finds each run's peak and total, and leaves the division to the reader.

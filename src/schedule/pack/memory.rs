@@ -84,7 +84,7 @@ impl Staging {
         });
         let runs = ranges.sorted().coalesce(|run @ (file, start, end), next| {
             let is_near = file == next.0 && next.1 <= end + SMALL_GAP;
-            match next.2 <= end && is_near || next.2 - start <= BINDING_BYTES && is_near {
+            match is_near && next.2 <= end.max(start + BINDING_BYTES) {
                 true => Ok((file, start, end.max(next.2))),
                 false => Err((run, next)),
             }
