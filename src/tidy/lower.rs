@@ -9,8 +9,8 @@ use crate::graph::{self, Graph, NodeId, Op, ValueId, limits};
 use crate::size::Size;
 use crate::tensor::Dtype;
 
-/// Far enough below overflow for sizes to be multiplied by strides without a check.
-const MOST_ELEMENTS: usize = usize::MAX >> (usize::BITS / 4);
+/// Far above any real tensor. Sizes saturate, so an overflow lands here too.
+const MOST_ELEMENTS: usize = usize::MAX >> usize::BITS.saturating_sub(40);
 
 /// The state of one pass over a graph. Its rules are spread over this module's siblings by topic.
 pub struct Lowering<'a> {
