@@ -84,13 +84,17 @@ def export(model: Any, path: Path, *, dynamo: bool) -> None:
         how = {"dynamic_shapes": (tuple(axes.values()),), "external_data": False, "verbose": False}
     wrapped = Positional(model).eval()
     outputs = list(wrapped(*example).keys())
-    torch.onnx.export(wrapped, example, path, input_names=names, output_names=outputs, dynamo=dynamo, **how)
+    torch.onnx.export(
+        wrapped, example, path, input_names=names, output_names=outputs, dynamo=dynamo, **how
+    )
 
 
 def weight_only(node: onnx.NodeProto) -> list[onnx.NodeProto]:
     """Keeps a dynamically quantized node's int8 weights, but not its rounding of activations."""
     if node.op_type == "DynamicQuantizeLinear":
-        one = helper.make_node("Constant", [], node.output[1:2], value=helper.make_tensor("", 1, [], [1]))
+        one = helper.make_node(
+            "Constant", [], node.output[1:2], value=helper.make_tensor("", 1, [], [1])
+        )
         return [helper.make_node("Identity", node.input, node.output[:1]), one]
     if node.op_type != "MatMulInteger":
         return [node]
@@ -114,7 +118,9 @@ def write_cases(path: Path, feeds: Iterator[Feed]) -> None:
     with path.with_suffix(".jsonl").open("w") as cases:
         for feed in feeds:
             inputs = {i.name: feed[i.name] for i in session.get_inputs()}
-            outputs = zip((o.name for o in session.get_outputs()), session.run(None, inputs), strict=True)
+            outputs = zip(
+                (o.name for o in session.get_outputs()), session.run(None, inputs), strict=True
+            )
             case = {"inputs": inputs, "outputs": dict(outputs)}
             print(json.dumps(case, default=np.ndarray.tolist, separators=(",", ":")), file=cases)
 
@@ -125,7 +131,11 @@ def ragged(rows: list[list[int]], length: int, pad: int) -> Feed:
     mask = np.arange(length) < np.array(lengths)[:, None]
     ids = np.where(mask, [row[:length] for row in rows], pad)
     types = mask & (np.arange(length) > length // 2)
-    return {"input_ids": ids, "attention_mask": mask.astype(np.int64), "token_type_ids": types.astype(np.int64)}
+    return {
+        "input_ids": ids,
+        "attention_mask": mask.astype(np.int64),
+        "token_type_ids": types.astype(np.int64),
+    }
 
 
 def fetch(name: str, folder: Path, *, dynamo: bool) -> Path:
@@ -154,7 +164,10 @@ def hub(arguments: argparse.Namespace) -> None:
             fetch(name, path.parent, dynamo=arguments.dynamo)
         print(name, flush=True)
         verify = ["verify", path.with_suffix(".plan.json"), "--input", path.with_suffix(".jsonl")]
-        commands = [[arguments.oneplan, "compile", path, "--dim", "length=512"], [arguments.oneplan, *verify]]
+        commands = [
+            [arguments.oneplan, "compile", path, "--dim", "length=512"],
+            [arguments.oneplan, *verify],
+        ]
         failed += any(subprocess.run(command, check=False).returncode for command in commands)
     print(f"{len(names) - failed} passed, {failed} failed")
     sys.exit(failed > 0)
@@ -166,7 +179,9 @@ def seeded(arguments: argparse.Namespace) -> None:
     for name, pad, dynamo in [("Bert", 0, False), ("Roberta", 1, True), ("GPT2", 0, False)]:
         torch.manual_seed(1)
         config = getattr(transformers, f"{name}Config")(**sizes)
-        model = getattr(transformers, DECODER if name == "GPT2" else "AutoModel").from_config(config)
+        model = getattr(transformers, DECODER if name == "GPT2" else "AutoModel").from_config(
+            config
+        )
         for parameter in model.parameters():
             parameter.data += 0.2 * torch.randn_like(parameter)
         path = arguments.out / f"{name.lower()}.onnx"
@@ -174,7 +189,14 @@ def seeded(arguments: argparse.Namespace) -> None:
         saved = onnx.load(path)
         graph = saved.graph
         # The exporter's notes hold stack traces of the machine that ran it.
-        for item in [graph, *graph.node, *graph.value_info, *graph.initializer, *graph.input, *graph.output]:
+        for item in [
+            graph,
+            *graph.node,
+            *graph.value_info,
+            *graph.initializer,
+            *graph.input,
+            *graph.output,
+        ]:
             del item.metadata_props[:]
         onnx.save(saved, path)
         rows = np.random.default_rng(1).integers(2, 60, (4, 20)).tolist()

@@ -93,7 +93,9 @@ class PlainEncoder(nn.Module):
         scores = q @ k.transpose(-1, -2) * attention.head_dim**-0.5
         if hidden is not None:
             scores = scores.masked_fill(hidden[:, None, None, :], float("-inf"))
-        mixed: Tensor = attention.out_proj((scores.softmax(-1) @ v).transpose(1, 2).reshape(x.shape))
+        mixed: Tensor = attention.out_proj(
+            (scores.softmax(-1) @ v).transpose(1, 2).reshape(x.shape)
+        )
         return mixed
 
     def forward(self, x: Tensor, src_key_padding_mask: Tensor | None) -> Tensor:
@@ -158,7 +160,11 @@ def export(recipe: Recipe, path: Path) -> None:
     owners = 1 if recipe.shared_options else recipe.batch
     shapes = [(recipe.batch, length), (owners, slots, letters), (recipe.batch, slots)]
     example = [torch.ones(shape, dtype=getattr(torch, recipe.dtype)) for shape in shapes]
-    axes = [{0: "batch", 1: "length"}, {0: "batch", 1: "slots", 2: "letters"}, {0: "batch", 1: "slots"}]
+    axes = [
+        {0: "batch", 1: "length"},
+        {0: "batch", 1: "slots", 2: "letters"},
+        {0: "batch", 1: "slots"},
+    ]
     kept = {"none": [], "batch": ["batch"], "all": ["batch", "length", "slots", "letters"]}
     axes = [{at: name for at, name in own.items() if name in kept[recipe.dynamic]} for own in axes]
     if recipe.shared_options:
@@ -181,7 +187,13 @@ def export(recipe: Recipe, path: Path) -> None:
     if recipe.storage == "whole-f16":
         model.half()
     torch.onnx.export(
-        model, tuple(example), path, input_names=names, opset_version=recipe.opset, dynamo=dynamo, **how
+        model,
+        tuple(example),
+        path,
+        input_names=names,
+        opset_version=recipe.opset,
+        dynamo=dynamo,
+        **how,
     )
 
 
@@ -195,7 +207,11 @@ def optimise(recipe: Recipe, path: Path) -> None:
 
 def store(recipe: Recipe, path: Path) -> None:
     build, rewrites = importlib.import_module("build"), importlib.import_module("rewrites")
-    edits = {"f16": rewrites.f16_weights, "int8": rewrites.int8_per_axis, "ternary": rewrites.ternary}
+    edits = {
+        "f16": rewrites.f16_weights,
+        "int8": rewrites.int8_per_axis,
+        "ternary": rewrites.ternary,
+    }
     steps = {name: build.edited(edit, lambda _: None) for name, edit in edits.items()}
     steps["dynamic"] = build.dynamic_int8(per_channel=recipe.batch > 1)
     steps |= {"nbits": build.four_bits, "external": build.external}
@@ -233,7 +249,10 @@ def make(recipe: Recipe, path: Path) -> None:
 
 def failure(oneplan: Path, path: Path) -> str:
     plan, cases = path.with_suffix(".plan.json"), path.with_suffix(".jsonl")
-    commands: list[list[str | Path]] = [["compile", path, *BOUNDS], ["verify", plan, "--input", cases]]
+    commands: list[list[str | Path]] = [
+        ["compile", path, *BOUNDS],
+        ["verify", plan, "--input", cases],
+    ]
     for command in commands:
         done = subprocess.run([oneplan, *command], capture_output=True, text=True, check=False)
         if done.returncode:

@@ -31,5 +31,6 @@ pub use error::{Error, Refusal, Result};
 
 /// The Rust in these documents runs as tests.
 #[cfg(doctest)]
+#[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/rust.md")]
 struct Documents;
