@@ -28,7 +28,8 @@ impl<'m> Capacity<'m> {
         let rungs = ladder(is_fixed(&towers));
         let capacity = |(rung, &Rung { usual, rows }): (usize, _)| {
             let least = if rung + 1 == rungs.len() { longest } else { shortest };
-            Self { model, towers: towers.clone(), rows, least, usual: usual.max(shortest) }.settled()
+            Self { model, towers: towers.clone(), rows, least, usual: usual.max(shortest) }
+                .settled()
         };
         rungs.iter().enumerate().map(capacity).collect()
     }

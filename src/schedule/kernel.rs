@@ -44,7 +44,9 @@ pub enum Kernel {
     /// that slice by a second matrix, which leaves one partial sum per slice.
     Panel {
         rows: Rows,
-        first: Product, bias: Matrix, then: Vec<Step>,
+        first: Product,
+        bias: Matrix,
+        then: Vec<Step>,
         second: Option<Product>,
         out: Tensor,
     },
@@ -52,7 +54,13 @@ pub enum Kernel {
     Tiled(Tiled),
     Attention(Attention),
     /// A mean over more rows than one thread should add up.
-    Mean { mean: Mean, runs: Amount, quads: usize, tile: MeanTile, out: Tensor },
+    Mean {
+        mean: Mean,
+        runs: Amount,
+        quads: usize,
+        tile: MeanTile,
+        out: Tensor,
+    },
     /// Writes a weight in the layout that the other kernels read.
     Load(super::pack::Load),
 }
@@ -300,6 +308,7 @@ pub struct Attention {
     pub value_quads: usize,
     pub scale: f32,
     pub visible: Condition,
+    pub is_causal: bool,
     pub hidden: Hidden,
     pub tile: AttentionTile,
     /// Multiplies each head by its rows of a matrix, which leaves one partial sum per head.

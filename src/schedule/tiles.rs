@@ -14,7 +14,11 @@ pub fn ladder(is_fixed_length: bool) -> &'static [Rung] {
         // A panel's time grows with its rows, and meets that of large tiles at about 700.
         true => &[Rung { usual: 1, rows: 704 }, Rung { usual: 4096, rows: 32_768 }],
         // A single text may be of middling length, and is worth tiles of middling size.
-        false => &[Rung { usual: 32, rows: 160 }, Rung { usual: 512, rows: 1024 }, Rung { usual: 4096, rows: 32_768 }],
+        false => &[
+            Rung { usual: 32, rows: 160 },
+            Rung { usual: 512, rows: 1024 },
+            Rung { usual: 4096, rows: 32_768 },
+        ],
     }
 }
 
@@ -71,8 +75,10 @@ impl ProductTile {
         let most = (threads / teams / lanes).min(room / (rows * span)).min(depth);
         let turns = depth.div_ceil(Some(most).filter(|&most| most > 0)?);
         let splits = depth.div_ceil(turns);
-        let blocks_each = turns.div_ceil(turns.div_ceil((knob("blocks", 8) / span.div_ceil(lanes)).max(1)));
-        let is_full = depth % (splits * blocks_each) + span % lanes == 0 && teams * splits * lanes == threads;
+        let blocks_each =
+            turns.div_ceil(turns.div_ceil((knob("blocks", 8) / span.div_ceil(lanes)).max(1)));
+        let is_full =
+            depth % (splits * blocks_each) + span % lanes == 0 && teams * splits * lanes == threads;
         Some(Self { depth, span, teams, splits, lanes, rows_each, blocks_each, is_full })
     }
 }
@@ -95,7 +101,10 @@ impl PanelTile {
         if rows > knob("pair_most", 256) {
             return None;
         }
-        let span = (knob("p_block", 2048) / depth).clamp(hidden.div_ceil(knob("p_most", 16)), hidden.div_ceil(knob("p_slices", 8))).next_multiple_of(8).min(hidden);
+        let span = (knob("p_block", 2048) / depth)
+            .clamp(hidden.div_ceil(knob("p_most", 16)), hidden.div_ceil(knob("p_slices", 8)))
+            .next_multiple_of(8)
+            .min(hidden);
         let tile = Self::new(rows, knob("p_threads", 256), knob("p_rows", 4), depth, span)?;
         let second = ProductTile::new(tile.rows.threads, tile.rows.rows, span, quads, POOL)?;
         Some(Self { second: Some(second), ..tile })
@@ -129,14 +138,22 @@ pub struct Tile {
 
 impl Tile {
     pub fn choose(rows: usize, depth: usize, quads: usize, has_norm: bool) -> Self {
- let name = match (rows > 1024, quads > 128 || has_norm) {
+        let name = match (rows > 1024, quads > 128 || has_norm) {
             (true, true) => ("t_wide", "64,32,4,8,2,1"),
             (true, false) => ("t_narrow", "32,16,8,8,1,2"),
             (false, true) => ("m_wide", "32,16,8,4,1,2"),
             (false, false) => ("m_narrow", "16,8,16,4,1,4"),
         };
         let v = knobs(name.0, name.1);
-        Self { rows: v[0], quads: v[1], depth: v[2], rows_each: v[3], quads_each: v[4], splits: v[5], is_ragged: !depth.is_multiple_of(v[2]) }
+        Self {
+            rows: v[0],
+            quads: v[1],
+            depth: v[2],
+            rows_each: v[3],
+            quads_each: v[4],
+            splits: v[5],
+            is_ragged: !depth.is_multiple_of(v[2]),
+        }
     }
 }
 
@@ -153,10 +170,14 @@ pub struct AttentionTile {
 }
 
 impl AttentionTile {
-    pub fn choose(rows: usize,  heads: usize, [key, value]: [usize; 2]) -> Self {
+    pub fn choose(rows: usize, heads: usize, [key, value]: [usize; 2]) -> Self {
         let widest = key.max(value);
         if rows > knob("a_most", 128) && widest <= 16 {
-            let v = if rows * heads > knob("a_big", 8192) { knobs("ab", "64,2,16") } else { knobs("am", "32,4,32") };
+            let v = if rows * heads > knob("a_big", 8192) {
+                knobs("ab", "64,2,16")
+            } else {
+                knobs("am", "32,4,32")
+            };
             let tile = v[0];
             let splits = v[1].min(POOL / (tile * value)).max(1);
             let rounds = (v[2] * 16 / (key + value).max(16) / (4 * splits)).max(1);

@@ -55,6 +55,22 @@ fn repeated_options_are_reused_and_changed_ones_are_not() {
 }
 
 #[test]
+fn skipping_tiles_of_padding_changes_no_answer() {
+    let mut b = Builder::new(4);
+    scorer(&mut b, 16, 2, 1, [6, 5, 150].map(Size::from));
+    let mut calls = [(); 3].map(|()| b.call(&[2]));
+    for call in &mut calls[1..] {
+        for option in call.inputs[1].chunks_mut(150) {
+            let (start, length) = (b.rng.usize(..150), b.rng.usize(..3));
+            (0..150)
+                .filter(|at| !(start..start + length).contains(at))
+                .for_each(|at| option[at] = 0);
+        }
+    }
+    b.check_calls(&calls);
+}
+
+#[test]
 fn an_encoder_serves_every_length_in_memory_that_is_linear_in_it() {
     let scratch = |longest: usize| {
         let mut b = Builder::new(3);
@@ -188,8 +204,8 @@ impl Graph {
             _ => (x, &self.length, visible),
         };
         let hidden = [Hidden::Excluded, Hidden::Replaced(f32::MIN), Hidden::Shifted(-3.0)];
-        let mask =
-            hidden.get(b.rng.usize(..4)).map(|&hidden| Mask { visible, causal: false, hidden });
+        let (hidden, causal) = (hidden.get(b.rng.usize(..4)), b.rng.bool());
+        let mask = hidden.map(|&hidden| Mask { visible, causal, hidden });
         let operands = [(x, sizes[0]), (context, sizes[0]), (context, sizes[1])];
         let operands = operands.map(|(x, size)| b.linear(x, heads * size));
         b.attend(operands, [&self.length, keys], heads, mask)

@@ -84,7 +84,7 @@ var states = vec4f();
         {{ count("turn", tile.rounds) }} {
             let line = (turn * {{ tile.splits }} + split) * 4;
             {% if tile.is_staged %}
-                let states = pool[{{ chunk * pitch }} + line / 4];
+                var states = pool[{{ chunk * pitch }} + line / 4];
                 {% set a_key = "pool[(line + j) * " ~ pitch ~ " + column]" %}
                 {% set a_value = "pool[(line + j) * " ~ pitch ~ " + " ~ key_quads ~ " + column]" %}
             {% else %}
@@ -93,6 +93,10 @@ var states = vec4f();
                 var fetched: array<array<vec4f, {{ value_each }}>, 4>;
                 {% call features(value_each) %}fetched[j][i] = {{ feature(value, row, value_quads) }};{% endcall %}
                 {{ judge("start + line") }}
+            {% endif %}
+            {% if is_causal %}
+                let is_later = start + line + vec4u(0, 1, 2, 3) > vec4u(first + team - run * queries);
+                states = select(states, min(states, vec4f()), is_later);
             {% endif %}
             let seen = states > vec4f({{ 0 if hidden.kind == "excluded" else -1 }});
             {% if tile.is_staged %}if !any(seen) { continue; }{% endif %}

@@ -104,7 +104,7 @@
         next = select(0, top + {{ tile.depth }}, top + {{ tile.depth }} < {{ depth }});
         {{ fetch_slab() }}
         {% endif %}
-        {% call (unroll if knob("steps", 1) else repeat)("i", tile.depth // tile.splits) %}
+        {% set looping = unroll if knob("steps", 1) else repeat %}{% call looping("i", tile.depth // tile.splits) %}
             let step = i * {{ tile.splits }} + split;
             {% call repeat("j", tile.quads_each) %}
                 let at = {{ slab }} + step * {{ 4 * tile.quads }} + lane + j * {{ lanes }};

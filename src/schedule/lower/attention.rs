@@ -11,9 +11,7 @@ use crate::size::Size;
 impl Lowering<'_, '_> {
     pub fn attention(&mut self, id: LayerId, attention: &layers::Attention) -> Result<()> {
         let layers::Attention { ref queries, ref keys, heads, scale, .. } = *attention;
-        if attention.mask.as_ref().is_some_and(|mask| mask.causal) {
-            return Err(crate::Error::refused("no kernel has a causal mask", "use ONNX Runtime"));
-        }
+        let is_causal = attention.mask.as_ref().is_some_and(|mask| mask.causal);
         let layers = &self.model.layers;
         let (rows, size) = (&layers[id].rows, layers[id].width / heads);
         let runs = quotient(rows, queries)?;
@@ -24,12 +22,14 @@ impl Lowering<'_, '_> {
         let (visible, hidden) = self.mask(attention.mask.as_ref(), &key_rows);
 
         let (key_quads, value_quads) = (quads(layers[attention.key].width / heads), quads(size));
-        let tile = AttentionTile::choose(self.capacity.usual(rows), heads, [key_quads, value_quads]);
+        let tile =
+            AttentionTile::choose(self.capacity.usual(rows), heads, [key_quads, value_quads]);
         let live = self.live(&[id], tile.queries).filter(|_| tile.is_staged);
         let linear =
             self.follower(id).filter(|&next| self.is_linear(next) && is_aligned(heads, size));
-        let fused =
-            linear.and_then(|next| Some((next, tile.projection(value_quads, quads(layers[next].width))?)));
+        let fused = linear.and_then(|next| {
+            Some((next, tile.projection(value_quads, quads(layers[next].width))?))
+        });
         let (projection, out) = match fused {
             Some((linear, tile)) => {
                 self.states[id] = State::Fused;
@@ -45,7 +45,6 @@ impl Lowering<'_, '_> {
             }
         };
 
-        
         let grid = Grid::new(heads, runs.clone(), queries.clone(), tile.queries);
         let (runs, queries, keys) = ((&runs).into(), queries.into(), keys.into());
         let attention = Attention {
@@ -53,10 +52,15 @@ impl Lowering<'_, '_> {
             key,
             value,
             heads: heads.into(),
-            runs, queries, live, keys, key_quads,
+            runs,
+            queries,
+            live,
+            keys,
+            key_quads,
             value_quads,
             scale,
             visible,
+            is_causal,
             hidden,
             tile,
             projection,

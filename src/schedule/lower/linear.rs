@@ -65,10 +65,12 @@ impl<'m> Lowering<'_, 'm> {
 
     fn tiled(&mut self, mut group: Group, rows: &Size) {
         let (source, norm) = self.absorb_norm(group.x, rows, group.layers.len());
-        let tile = Tile::choose(self.capacity.usual_rows(), group.depth, group.quads, norm.is_some());
+        let tile =
+            Tile::choose(self.capacity.usual_rows(), group.depth, group.quads, norm.is_some());
         // The other readers of a norm that this job saves may need other rows.
         let is_saving = norm.as_ref().is_some_and(|norm| norm.keep.is_some());
-        let live = self.live(&[&group.layers[..], &[group.x][..is_saving.into()]].concat(), tile.rows);
+        let live =
+            self.live(&[&group.layers[..], &[group.x][..is_saving.into()]].concat(), tile.rows);
         let norm = norm.map(|norm| (norm, self.model.layers[source].width));
         let x = self.stored(source, rows);
         if let Some((sum, &Kind::Add { a, b })) = self.sequel(&group) {
@@ -80,10 +82,22 @@ impl<'m> Lowering<'_, 'm> {
             }
         }
         let (matrix, bias) = (self.matrix(&group.layers), self.bias(&group.layers));
-let out = self.room_for_group(&group, rows);
+        let out = self.room_for_group(&group, rows);
         let (count, depth, quads) = (rows.into(), group.depth.into(), group.quads.into());
         let then = trimmed(group.then, self.model.layers[group.last].width);
-        let kernel = Kernel::Tiled(Tiled { count, live, x, norm, matrix, depth, quads, tile, bias, then, out });
+        let kernel = Kernel::Tiled(Tiled {
+            count,
+            live,
+            x,
+            norm,
+            matrix,
+            depth,
+            quads,
+            tile,
+            bias,
+            then,
+            out,
+        });
         self.push(&kernel, Grid::over_rows(group.quads.div_ceil(tile.quads), rows, tile.rows));
     }
 
@@ -149,8 +163,10 @@ let out = self.room_for_group(&group, rows);
         let layer = &self.model.layers[id];
         let quads = quads(layer.width);
         let (write, tensor) = self.tensor(&layer.rows, parts * quads);
-        self.states[id] =
-            State::Unfinished(vec![Step::Add { tensor, parts, quads }, Step::add_vector(self.bias(&[id]))]);
+        self.states[id] = State::Unfinished(vec![
+            Step::Add { tensor, parts, quads },
+            Step::add_vector(self.bias(&[id])),
+        ]);
         write
     }
 
@@ -172,7 +188,8 @@ let out = self.room_for_group(&group, rows);
         self.packer.matrix((layers[0], "matrix"), &matrices)
     }
 
-    fn bias(&mut self, layers: &[LayerId]) -> Matrix { let part = |&id: &LayerId| (self.parameters(id).1, self.model.layers[id].width);
+    fn bias(&mut self, layers: &[LayerId]) -> Matrix {
+        let part = |&id: &LayerId| (self.parameters(id).1, self.model.layers[id].width);
         let parts = layers.iter().map(part).collect_vec();
         self.packer.vector((layers[0], "bias"), &parts)
     }

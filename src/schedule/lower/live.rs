@@ -17,10 +17,16 @@ pub fn live_rows(model: &Model, readers: &[Vec<Option<LayerId>>]) -> Vec<Option<
         let read_by = |reader: &Option<LayerId>| {
             let (reader, passed_on) = (&model.layers[(*reader)?], live[(*reader)?].clone());
             let (rows, live) = match &reader.kind {
-                Kind::Mean { length, counted, .. } => (&reader.rows * length, (counted.clone()?, length.clone())),
-                Kind::First { length, .. } => (&reader.rows * length, (starts(length), length.clone())),
+                Kind::Mean { length, counted, .. } => {
+                    (&reader.rows * length, (counted.clone()?, length.clone()))
+                }
+                Kind::First { length, .. } => {
+                    (&reader.rows * length, (starts(length), length.clone()))
+                }
                 // A hidden key still gets a weight of zero, which would not cancel stale memory.
-                Kind::Attention(attention) if [attention.key, attention.value].contains(&id) => return None,
+                Kind::Attention(attention) if [attention.key, attention.value].contains(&id) => {
+                    return None;
+                }
                 Kind::Softmax { .. } => return None,
                 _ => (reader.rows.clone(), passed_on?),
             };
@@ -40,7 +46,8 @@ impl Lowering<'_, '_> {
     /// What a job asks of its tile's rows before it computes `layers`, if whole tiles may be dead.
     pub fn live(&self, layers: &[LayerId], tile_rows: usize) -> Option<kernel::Condition> {
         let live = layers.iter().map(|&id| &self.live[id]).all_equal_value().ok()?;
-        let (condition, _) = live.as_ref().filter(|(_, run)| self.capacity.most(run) > tile_rows)?;
+        let (condition, _) =
+            live.as_ref().filter(|(_, run)| self.capacity.most(run) > tile_rows)?;
         Some(self.condition(condition, &self.model.layers[layers[0]].rows))
     }
 }

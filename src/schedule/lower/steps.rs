@@ -3,9 +3,9 @@
 use super::{Lowering, State, quotient};
 use crate::error::Result;
 use crate::layers::{self, Kind, LayerId};
+use crate::schedule::job::Grid;
 use crate::schedule::kernel::{Condition, Entry, Formula, Kernel, Mean, Sink, Step, quads};
 use crate::schedule::tiles::MeanTile;
-use crate::schedule::job::Grid;
 use crate::size::Size;
 
 impl Lowering<'_, '_> {
@@ -23,7 +23,12 @@ impl Lowering<'_, '_> {
     /// Gives a layer's steps a job of their own after all, and returns the load of their result.
     fn save(&mut self, id: LayerId, steps: Vec<Step>) -> Vec<Step> {
         let (layer, tensor) = (&self.model.layers[id], self.room_for(id));
-        self.write_steps(trimmed(steps, layer.width), &layer.rows, layer.width, Sink::Scratch { tensor });
+        self.write_steps(
+            trimmed(steps, layer.width),
+            &layer.rows,
+            layer.width,
+            Sink::Scratch { tensor },
+        );
         self.load(id, &layer.rows)
     }
 
@@ -68,15 +73,25 @@ impl Lowering<'_, '_> {
     }
 
     /// The mean of the first `taken` rows of each of `runs` runs of `x`.
-    fn mean(&mut self, x: LayerId, runs: &Size, [run, taken]: [&Size; 2], counted: Option<&layers::Condition>, floor: f32) -> Step {
+    fn mean(
+        &mut self,
+        x: LayerId,
+        runs: &Size,
+        [run, taken]: [&Size; 2],
+        counted: Option<&layers::Condition>,
+        floor: f32,
+    ) -> Step {
         let (rows, width) = (runs * run, self.model.layers[x].width);
         let mut of = self.operand(x, &rows);
         if of.iter().any(|step| matches!(step, Step::AddMean(_))) {
             of = self.save(x, of);
         }
-        let counted = counted.map_or(Condition::Always { holds: true }, |c| self.condition(c, &rows));
+        let counted =
+            counted.map_or(Condition::Always { holds: true }, |c| self.condition(c, &rows));
         let mean = Mean { of, run: run.into(), taken: taken.into(), counted, floor };
-        let Some(tile) = MeanTile::choose(self.capacity.most(taken)) else { return Step::AddMean(mean) };
+        let Some(tile) = MeanTile::choose(self.capacity.most(taken)) else {
+            return Step::AddMean(mean);
+        };
         let quads = quads(width);
         let (out, means) = self.tensor(runs, quads);
         let grid = Grid::over_rows(quads.div_ceil(tile.span), runs, 1);
