@@ -1,6 +1,7 @@
 //! Decodes a model file, or says what the file is instead.
 
 use bytes::Bytes;
+use oneplan_format::Error as PlanError;
 use prost::Message;
 
 use super::census::{Census, Flaw};
@@ -36,26 +37,20 @@ pub fn decode(name: &str, bytes: &Bytes) -> Result<proto::Model> {
 
 /// Recognises the files that commonly arrive in place of a model or its data.
 pub fn check_genuine(name: &str, bytes: &[u8]) -> Result<()> {
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
-    let opens_with = |start: &str| {
-        text.get(..start.len()).is_some_and(|text| text.eq_ignore_ascii_case(start.as_bytes()))
-    };
-    let (what, remedy) = if bytes.is_empty() {
-        ("is empty", FETCH_AGAIN)
-    } else if opens_with("version https://git-lfs") {
-        ("is a Git LFS pointer, not the file that it points to", "run `git lfs pull`")
-    } else if ["<!doctype html", "<html", "<head", "<body", "<!--"].into_iter().any(opens_with) {
-        (
+    let (what, remedy) = match PlanError::impostor(name, bytes) {
+        Some(PlanError::LfsPointer(_)) => {
+            ("is a Git LFS pointer, not the file that it points to", "run `git lfs pull`")
+        }
+        Some(PlanError::HtmlPage(_)) => (
             "is an HTML page, probably a server's error or preview page",
             "download it from the raw file's address (on Hugging Face, /resolve/ and not /blob/)",
-        )
-    } else if bytes.starts_with(b"PK\x03\x04") {
-        (
+        ),
+        _ if bytes.is_empty() => ("is empty", FETCH_AGAIN),
+        _ if bytes.starts_with(b"PK\x03\x04") => (
             "is a ZIP archive, such as a PyTorch checkpoint",
             "unpack the archive, or export the checkpoint with torch.onnx.export",
-        )
-    } else {
-        return Ok(());
+        ),
+        _ => return Ok(()),
     };
     Err(Error::unreadable(format!("{} {what}", Quoted(name)), remedy))
 }

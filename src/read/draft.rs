@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 
-use super::lower::Rounded;
+use super::lower::{Pieces, Rounded};
 use super::obstacle::{self, Obstacle};
 use super::too_large;
 use crate::Result;
@@ -27,6 +27,7 @@ pub struct Draft {
     notes: Vec<(ValueId, &'static str)>,
     /// The stand-ins for the values of dynamic quantization, which are themselves obstacles.
     pub rounded: HashMap<ValueId, Rounded>,
+    pub sequences: HashMap<ValueId, Pieces>,
 }
 
 const COMPUTED_AS_F32: &str = "the model computes in a float type other than f32; oneplan \

@@ -145,6 +145,27 @@ fn dead_nodes_and_the_order_of_nodes_do_not_matter() {
 }
 
 #[test]
+fn pieces_of_a_split_sequence_are_slices() {
+    let scalar = |name, value| TensorProto { dims: vec![], ..ints(name, &[value]) };
+    let piece = |inputs, keep_axis, position| {
+        let attributes = vec![int("axis", -1), int("keepdims", keep_axis)];
+        let nodes =
+            vec![node("SplitToSequence", inputs, "s", attributes), plain("SequenceAt", "s i", "y")];
+        let whole = floats("w", &[1, 5], &[0.0, 1.0, 2.0, 3.0, 4.0]);
+        let constants =
+            vec![whole, scalar("two", 2), ints("sizes", &[1, 3, 1]), scalar("i", position)];
+        read(&model(nodes, constants)).map(|graph| answer(&graph, [0.0; 2]))
+    };
+    assert_eq!(piece("w two", 1, 1).unwrap(), [2.0, 3.0]);
+    assert_eq!(piece("w two", 0, 2).unwrap(), [4.0]);
+    assert_eq!(piece("w sizes", 1, -2).unwrap(), [1.0, 2.0, 3.0]);
+    assert_eq!(piece("w", 1, 3).unwrap(), [3.0]);
+    assert_eq!(piece("w", 0, -1).unwrap(), [4.0]);
+    assert_refused(piece("w two", 1, -1), "a sequence is supported only");
+    assert_refused(piece("w x", 1, 0), "a sequence is supported only");
+}
+
+#[test]
 fn a_foreign_model_gets_one_summary() {
     let ops = ["Relu", "MaxPool", "Conv", "Conv", "Conv", "acme.Blur"];
     let step = |(i, op): (usize, &&str)| plain(op, &format!("v{i}"), &format!("v{}", i + 1));

@@ -129,9 +129,8 @@ impl Call<'_, '_> {
         self.apply(Op::Unsqueeze, &[x, self.vector(axes)])
     }
 
-    /// The first `length` entries along an axis.
-    pub fn trimmed(&self, x: ValueId, axis: i64, length: usize) -> ValueId {
-        let bounds = [0, length as i64, axis].map(|bound| self.vector(&[bound]));
+    pub fn slice(&self, x: ValueId, axis: i64, start: i64, end: i64) -> ValueId {
+        let bounds = [start, end, axis].map(|bound| self.vector(&[bound]));
         self.apply(Op::Slice, &[x, bounds[0], bounds[1], bounds[2]])
     }
 

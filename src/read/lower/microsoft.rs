@@ -123,12 +123,12 @@ fn matmul_n_bits(c: &Call) -> Result<ValueId> {
         Some(zeros) if c.dtype(zeros).is_float() => c.reshape(zeros, &grid),
         Some(zeros) => {
             let padded = blocks.next_multiple_of(8 / dtype.bits());
-            c.trimmed(unpacked(c, zeros, dtype, [n, padded])?, 1, blocks)
+            c.slice(unpacked(c, zeros, dtype, [n, padded])?, 1, 0, blocks as i64)
         }
     };
     let scales = c.reshape(c.input(2)?, &grid);
     let rows = c.apply(Op::DequantizeLinear { axis: 1, block }, &[codes, scales, zeros]);
-    let product = c.matmul(c.input(0)?, c.transpose(c.trimmed(rows, 1, k), &[1, 0]));
+    let product = c.matmul(c.input(0)?, c.transpose(c.slice(rows, 1, 0, k as i64), &[1, 0]));
     if may_round {
         c.draft.borrow_mut().note(product, UNROUNDED_NOTE);
     }

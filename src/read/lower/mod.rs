@@ -6,6 +6,7 @@ mod call;
 mod compound;
 mod microsoft;
 mod rounded;
+mod sequence;
 mod standard;
 
 use std::cell::RefCell;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 use call::Call;
 pub use rounded::Rounded;
+pub use sequence::Pieces;
 
 use super::draft::Draft;
 use super::files::Files;

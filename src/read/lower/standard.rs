@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Call, Lowered, attention, compound, rounded, unsupported};
+use super::{Call, Lowered, attention, compound, rounded, sequence, unsupported};
 use crate::Result;
 use crate::error::Quoted;
 use crate::graph::{Equation, Op, Permutation, Reduction, ValueId, limits};
@@ -34,6 +34,8 @@ pub fn lower(c: &Call) -> Lowered {
         "ReduceProd" => reduce(c, Reduction::Product, x()?)?,
         "Slice" => slice(c)?,
         "Split" => return split(c).map(Some),
+        "SplitToSequence" => sequence::split(c)?,
+        "SequenceAt" => sequence::at(c)?,
         "Squeeze" => c.apply_optional(Op::Squeeze, &[Some(x()?), c.list("axes", 1, 13)]),
         "Unsqueeze" => {
             let axes = c.list("axes", 1, 13).ok_or_else(|| c.missing("axes"))?;
