@@ -1,7 +1,7 @@
 """Writes operator tests for the reference interpreter: NAME.onnx, with its numbers in NAME.json.
 
     operator_cases.py spec DIR       the ONNX project's node tests, from the onnx package
-    operator_cases.py runtime DIR    seeded cases of fused and old operators, answered by ONNX Runtime
+    operator_cases.py runtime DIR    fused and old operators, with ONNX Runtime's answers
 
 `cargo test --test read` runs the second kind from tests/operators, and the first kind from
 $ONEPLAN_NODE_TESTS when ignored tests are included.
@@ -31,7 +31,11 @@ RANDOM = np.random.default_rng(0)
 
 def encoded(tensor: Array | onnx.TensorProto) -> dict[str, object]:
     """Numbers as text, because JSON has no NaN or infinity."""
-    array = numpy_helper.to_array(tensor) if isinstance(tensor, onnx.TensorProto) else np.asarray(tensor)
+    array = (
+        numpy_helper.to_array(tensor)
+        if isinstance(tensor, onnx.TensorProto)
+        else np.asarray(tensor)
+    )
     kind = array.dtype.name
     if kind == "bool" or "int" in kind:
         values = [str(int(value)) for value in array.ravel()]
@@ -40,7 +44,9 @@ def encoded(tensor: Array | onnx.TensorProto) -> dict[str, object]:
     return {"type": kind, "shape": array.shape, "values": " ".join(values)}
 
 
-def write(path: Path, model: onnx.ModelProto, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+def write(
+    path: Path, model: onnx.ModelProto, inputs: Sequence[Any], outputs: Sequence[Any]
+) -> None:
     numbers = {"inputs": [encoded(x) for x in inputs], "outputs": [encoded(x) for x in outputs]}
     path.with_suffix(".onnx").write_bytes(model.SerializeToString())
     path.with_suffix(".json").write_text(json.dumps(numbers) + "\n")
@@ -97,18 +103,30 @@ class Case:
 
     def model(self) -> onnx.ModelProto:
         names = ["" if x is None else f"x{i}" for i, x in enumerate(self.operands)]
-        names = [x if isinstance(x, str) else name for name, x in zip(names, self.operands)]
+        names = [
+            x if isinstance(x, str) else name for name, x in zip(names, self.operands, strict=True)
+        ]
         nodes = []
         if "scale" in names:
-            nodes.append(helper.make_node("DynamicQuantizeLinear", ["x0"], ["codes", "scale", "zero"]))
+            nodes.append(
+                helper.make_node("DynamicQuantizeLinear", ["x0"], ["codes", "scale", "zero"])
+            )
             names[0] = "codes"
-        nodes.append(helper.make_node(self.op, names, self.outputs, domain=self.domain, **self.attributes))
+        nodes.append(
+            helper.make_node(self.op, names, self.outputs, domain=self.domain, **self.attributes)
+        )
         declared = [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
             for name, x in self.inputs().items()
         ]
-        stored = [numpy_helper.from_array(x[0], n) for n, x in zip(names, self.operands) if isinstance(x, list)]
-        results = [onnx.ValueInfoProto(name=name) for name in self.outputs if name not in ("", "unused")]
+        stored = [
+            numpy_helper.from_array(x[0], n)
+            for n, x in zip(names, self.operands, strict=True)
+            if isinstance(x, list)
+        ]
+        results = [
+            onnx.ValueInfoProto(name=name) for name in self.outputs if name not in ("", "unused")
+        ]
         graph = helper.make_graph(nodes, self.name, declared, results, stored)
         opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid(MICROSOFT, 1)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
@@ -130,11 +148,17 @@ def old_opsets() -> Iterator[Case]:
     yield old("slice-9", "Slice", [floats(3, 4)], 9, starts=[1], ends=[-1], axes=[1])
     yield old("clip-9", "Clip", [floats(8)], 9, min=-0.5, max=0.25)
     yield old("layer-norm-14", "LayerNormalization", [floats(2, 4), [floats(4)], [floats(4)]], 14)
-    yield old("layer-norm-near-800", "LayerNormalization", [floats(2, 40) * 8 + 800, [floats(40)]], 17)
-    yield old("dequantize-square", "DequantizeLinear", [[ints(np.int8, -9, 9, 3, 3)], [floats(3)]], 13)
+    yield old(
+        "layer-norm-near-800", "LayerNormalization", [floats(2, 40) * 8 + 800, [floats(40)]], 17
+    )
+    yield old(
+        "dequantize-square", "DequantizeLinear", [[ints(np.int8, -9, 9, 3, 3)], [floats(3)]], 13
+    )
     blocked = [[ints(np.uint8, 0, 99, 5, 5)], [floats(3, 5)], [ints(np.uint8, 0, 99, 3, 5)]]
     yield old("dequantize-partial-block", "DequantizeLinear", blocked, 21, axis=0, block_size=2)
-    yield Case("split-11-sizes", "Split", [floats(2, 5)], {"axis": 1, "split": [2, 3]}, "", 11, ("a", "b"))
+    yield Case(
+        "split-11-sizes", "Split", [floats(2, 5)], {"axis": 1, "split": [2, 3]}, "", 11, ("a", "b")
+    )
 
 
 def fused_layers() -> Iterator[Case]:
@@ -162,31 +186,78 @@ def fused_attention() -> Iterator[Case]:
     for name, mask in {"none": None, "keys": keys}.items():
         merged: list[Any] = [floats(2, 3, 4), [floats(4, 12)], [floats(12)], mask]
         yield Case(f"attention-mask-{name}", "Attention", merged, {"num_heads": 2})
-    uneven: list[Any] = [floats(2, 3, 4), [floats(4, 10)], [floats(10)], None, None, floats(1, 2, 3, 3)]
+    uneven: list[Any] = [
+        floats(2, 3, 4),
+        [floats(4, 10)],
+        [floats(10)],
+        None,
+        None,
+        floats(1, 2, 3, 3),
+    ]
     sizes = {"num_heads": 2, "qkv_hidden_sizes": [4, 4, 2], "scale": 0.3}
     yield Case("attention-bias", "Attention", uneven, sizes)
     separate: list[Any] = [floats(2, 2, 4), floats(2, 3, 4), floats(2, 3, 6), [floats(14)], keys]
-    yield Case("multi-head-attention", "MultiHeadAttention", separate, {"num_heads": 2, "mask_filter_value": -2.0})
+    yield Case(
+        "multi-head-attention",
+        "MultiHeadAttention",
+        separate,
+        {"num_heads": 2, "mask_filter_value": -2.0},
+    )
 
 
 def packed_matmuls() -> Iterator[Case]:
     k, n, block, blocks = 40, 3, 16, 3
-    for bits, zeros in [(2, "packed"), (4, "default"), (4, "packed"), (4, "float"), (8, "default"), (8, "packed")]:
+    for bits, zeros in [
+        (2, "packed"),
+        (4, "default"),
+        (4, "packed"),
+        (4, "float"),
+        (8, "default"),
+        (8, "packed"),
+    ]:
         points = {
             "default": None,
             "packed": [ints(np.uint8, 0, 256, n, -(-blocks * bits // 8))],
             "float": [floats(n, blocks)],
         }
         codes = ints(np.uint8, 0, 256, n, blocks, block * bits // 8)
-        operands: list[Any] = [floats(2, k), [codes], [floats(n, blocks) / 64], points[zeros], None, [floats(n)]]
-        yield Case(f"matmul-{bits}-bits-{zeros}", "MatMulNBits", operands, {"K": k, "N": n, "bits": bits, "block_size": block})
+        operands: list[Any] = [
+            floats(2, k),
+            [codes],
+            [floats(n, blocks) / 64],
+            points[zeros],
+            None,
+            [floats(n)],
+        ]
+        yield Case(
+            f"matmul-{bits}-bits-{zeros}",
+            "MatMulNBits",
+            operands,
+            {"K": k, "N": n, "bits": bits, "block_size": block},
+        )
     # Whole numbers from 0 to 255 quantize exactly, so ONNX Runtime's rounding changes nothing.
     exact = np.array([[0, 255, 7], [31, 2, 100]], np.float32)
-    dynamic: list[Any] = [exact, [ints(np.uint8, 0, 99, 3, 3)], [floats(3)], [ints(np.uint8, 0, 99, 3)], [floats(3)]]
+    dynamic: list[Any] = [
+        exact,
+        [ints(np.uint8, 0, 99, 3, 3)],
+        [floats(3)],
+        [ints(np.uint8, 0, 99, 3)],
+        [floats(3)],
+    ]
     yield Case("dynamic-quantize-matmul", "DynamicQuantizeMatMul", dynamic)
     _, weights, scales, zeros, bias = dynamic
-    yield Case("matmul-integer-to-float", "MatMulIntegerToFloat", [exact, weights, "scale", scales, "zero", zeros, bias])
-    merged: list[Any] = [exact[None], [ints(np.uint8, 0, 9, 3, 6)], [floats(6)], "scale", [floats(6) / 999]]
+    yield Case(
+        "matmul-integer-to-float",
+        "MatMulIntegerToFloat",
+        [exact, weights, "scale", scales, "zero", zeros, bias],
+    )
+    merged: list[Any] = [
+        exact[None],
+        [ints(np.uint8, 0, 9, 3, 6)],
+        [floats(6)],
+        "scale",
+        [floats(6) / 999],
+    ]
     masked = [*merged, np.array([[1, 1]], np.int32), "zero", [ints(np.uint8, 0, 9, 6)]]
     yield Case("quantized-attention", "QAttention", masked, {"num_heads": 1})
 
@@ -201,7 +272,9 @@ def write_runtime(folder: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("kind", choices=["spec", "runtime"])
     parser.add_argument("folder", type=Path)
     arguments = parser.parse_args()
