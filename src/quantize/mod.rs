@@ -14,6 +14,8 @@ mod round;
 mod samples;
 mod stream;
 mod targets;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::{fmt, io};

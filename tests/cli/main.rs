@@ -7,6 +7,7 @@ mod compiling;
 mod conformance;
 mod format;
 mod playing;
+mod quantize;
 mod shipped;
 mod text;
 mod user;

@@ -3,6 +3,8 @@
 mod decoder;
 mod opset;
 mod schema;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 use std::collections::{HashMap, HashSet};
