@@ -36,19 +36,21 @@ impl Generator {
 
     fn row(&mut self, length: usize, [least, most]: [i32; 2], padding: Padding) -> Vec<i32> {
         let random = &mut self.0;
+        // An input that indexes no table is a mask, and masks mostly hold 1.
+        let usual = most.min(1)..=if most == i32::MAX { 1 } else { most };
         if padding == Padding::None {
-            return (0..length).map(|_| random.i32(most.min(1)..=most)).collect();
+            return (0..length).map(|_| random.i32(usual.clone())).collect();
         }
         let empty = padding == Padding::EmptyRows && random.u8(..3) == 0;
         let used = if empty { 0 } else { random.usize(length.div_ceil(2)..=length) };
         let element = |at| match random.u8(..8) {
             _ if at >= used => 0,
-            _ if at == 0 && padding == Padding::Ragged => random.i32(most.min(1)..=most),
+            _ if at == 0 && padding == Padding::Ragged => random.i32(usual.clone()),
             0 => 0,
             // Special tokens, a pad id among them, have the lowest ids.
             1 => random.i32(least.max(-1)..=most.min(3)),
             2 => most,
-            _ => random.i32(least.max(-1)..=most).max(most.min(1)),
+            _ => random.i32(usual.clone()),
         };
         (0..length).map(element).collect()
     }

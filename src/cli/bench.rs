@@ -23,7 +23,7 @@ const IDLE_SAMPLES: usize = 5;
 const WAKE_LEAD: Duration = Duration::from_millis(20);
 
 const EXAMPLES: &str = "\
-Generated inputs have no padding, and all of them change on every call.
+Generated inputs have no padding, and their ids change on every call.
 
 Examples:
   oneplan bench model.plan.json

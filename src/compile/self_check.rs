@@ -22,10 +22,15 @@ pub fn run(graph: &Graph, model: &Model) -> Result<()> {
     let trials = [(1, Padding::Ragged), (2, hardest)];
     // Collected first, so that the trial that gets the blame does not depend on timing.
     let verdicts = trials.par_iter().map(|&(batch, padding)| trial(&oracle, model, batch, padding));
-    verdicts.collect::<Vec<_>>().into_iter().collect()
+    if verdicts.collect::<Vec<_>>().into_iter().sum::<Result<usize>>()? == 0 {
+        let difference = "its nodes give nothing but NaN on generated inputs";
+        return Err(Error::refused(difference, "check the model with ONNX Runtime"));
+    }
+    Ok(())
 }
 
-fn trial(oracle: &Oracle, model: &Model, batch: usize, padding: Padding) -> Result<()> {
+/// Returns how many elements were compared.
+fn trial(oracle: &Oracle, model: &Model, batch: usize, padding: Padding) -> Result<usize> {
     // Small, and unequal so that two dimensions cannot pass for each other.
     let size = |dim| if dim == BATCH { batch } else { 2 * dim + 3 * batch };
     let dims: Vec<_> =
@@ -45,6 +50,7 @@ fn trial(oracle: &Oracle, model: &Model, batch: usize, padding: Padding) -> Resu
         || Evaluator::new(model, Arithmetic::Fast).run(&dims, &elements),
     );
 
+    let mut compared = 0;
     for ((output, expected), found) in model.outputs.iter().zip(expected?).zip(found) {
         if let Some(difference) = difference(&expected.data, &found) {
             return Err(Error::refused(
@@ -52,8 +58,9 @@ fn trial(oracle: &Oracle, model: &Model, batch: usize, padding: Padding) -> Resu
                 "run the model with ONNX Runtime for now, and report this with the model",
             ));
         }
+        compared += expected.data.iter().filter(|value| !value.is_nan()).count();
     }
-    Ok(())
+    Ok(compared)
 }
 
 fn difference(expected: &[f32], found: &[f32]) -> Option<String> {
@@ -65,4 +72,50 @@ fn difference(expected: &[f32], found: &[f32]) -> Option<String> {
     let (expected, found) =
         pairs.find(|&(&wanted, &found)| Plan::error(wanted, found) > TOLERANCE)?;
     Some(format!("is {found} by the recognised layers, but {expected} by the original nodes"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::layers::Kind;
+
+    /// Each fault that a recogniser could make in a layer of this kind.
+    fn faults(kind: &Kind) -> Vec<Kind> {
+        let mut faults = vec![kind.clone(); 2];
+        match &mut faults[..] {
+            [Kind::Attention(scaled), Kind::Attention(unmasked)] => {
+                scaled.scale *= 1.1;
+                unmasked.mask = None;
+            }
+            [Kind::Linear { bias: bias @ Some(_), .. }, _] => *bias = None,
+            [Kind::Norm { epsilon, .. }, _] => *epsilon += 0.5,
+            [Kind::Mean { counted, .. }, _] => *counted = None,
+            [Kind::Fill { value, .. }, _] => *value = 0.0,
+            _ => return Vec::new(),
+        }
+        faults.truncate(if matches!(kind, Kind::Attention(_)) { 2 } else { 1 });
+        faults
+    }
+
+    #[test]
+    fn catches_a_fault_in_any_layer() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/models/base.onnx");
+        let graph = crate::read::read_file(path.as_ref()).unwrap();
+        let model = crate::recognise::recognise(&graph, &Default::default()).unwrap();
+        run(&graph, &model).unwrap();
+        let mut missed = Vec::new();
+        for (index, layer) in model.layers.iter().enumerate() {
+            for kind in faults(&layer.kind) {
+                let mut faulty = model.clone();
+                faulty.layers[index].kind = kind;
+                missed.extend(run(&graph, &faulty).is_ok().then_some(index));
+            }
+        }
+        // A softmax ignores what a bias adds to all its keys alike, so those are no faults.
+        let is_key = |index: &usize| {
+            let key = |kind: &Kind| matches!(kind, Kind::Attention(it) if it.key == *index);
+            model.layers.iter().any(|layer| key(&layer.kind))
+        };
+        assert!(missed.iter().all(is_key), "faults went unseen in layers {missed:?}");
+    }
 }
