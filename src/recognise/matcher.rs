@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::miss::{Miss, describe};
+use super::miss::{Miss, Misses, describe};
 use super::pattern::{Class, Expr, Pattern, Runner, Slot};
 use super::product::{Coefficient, factorings};
 use super::slots::{Binding, Misfit, Scope, bind};
@@ -32,7 +32,7 @@ pub struct Match<'p> {
 
 pub struct Matcher<'a, 'p> {
     algebra: &'a Algebra,
-    closest: Option<Miss<'p>>,
+    misses: Misses<'a, 'p>,
 }
 
 /// The match that accounts for the most, or else the attempt that came closest. Among equals, one
@@ -42,7 +42,7 @@ pub fn best_match<'p>(
     patterns: &'p [Pattern],
     term: TermId,
 ) -> Result<Match<'p>, Option<Miss<'p>>> {
-    let mut matcher = Matcher { algebra, closest: None };
+    let mut matcher = Matcher { algebra, misses: Misses { algebra, closest: None } };
     let mut matches = Vec::new();
     for pattern in patterns {
         for layout in divisions(algebra, pattern, term) {
@@ -61,7 +61,7 @@ pub fn best_match<'p>(
     matches.retain(|found| !found.covered.is_empty());
     let shares = |found: &Match| found.slots.values().any(Binding::is_shared);
     let best = matches.into_iter().min_by_key(|found| (Reverse(found.progress), shares(found)));
-    best.ok_or(matcher.closest)
+    best.ok_or(matcher.misses.closest)
 }
 
 /// Every way to share out a term's axes, in order, among the axes of a pattern's result.
@@ -95,7 +95,9 @@ impl<'p> Matcher<'_, 'p> {
             Expr::Literal(number) if self.algebra.as_number(view.term) == Some(*number) => {
                 vec![so_far]
             }
-            Expr::Literal(number) => Vec::from_iter(self.other_number(*number, view, &so_far)),
+            Expr::Literal(number) => {
+                Vec::from_iter(self.misses.other_number(*number, view, &so_far))
+            }
             Expr::Apply(Operation::Mul, _) | Expr::Along(Runner::Sum | Runner::Mean, ..) => {
                 self.scaled_product(expr, view, scope, so_far)
             }
@@ -136,8 +138,8 @@ impl<'p> Matcher<'_, 'p> {
     ) -> Option<Match<'p>> {
         match bind(self.algebra, slot, view, scope, so_far.pattern) {
             Ok(binding) => self.assign(slot, binding, so_far),
-            Err(Misfit::Kind) => self.expected(&slot.described(), view, &so_far),
-            Err(Misfit::Axes) => self.differs(&so_far, || {
+            Err(Misfit::Kind) => self.misses.expected(&slot.described(), view, &so_far),
+            Err(Misfit::Axes) => self.misses.differs(&so_far, || {
                 format!("{} has other axes in the model, or in another order", slot.described())
             }),
         }
@@ -150,7 +152,9 @@ impl<'p> Matcher<'_, 'p> {
         mut so_far: Match<'p>,
     ) -> Option<Match<'p>> {
         if *so_far.slots.entry(&slot.name).or_insert_with(|| binding.clone()) != binding {
-            return self.differs(&so_far, || format!("{slot} is not the same in all its uses"));
+            return self
+                .misses
+                .differs(&so_far, || format!("{slot} is not the same in all its uses"));
         }
         so_far.progress += usize::from(slot.class != Some(Class::Number));
         Some(so_far)
@@ -171,7 +175,7 @@ impl<'p> Matcher<'_, 'p> {
                 match std::mem::replace(&mut found.coefficient, outer.clone()).settle() {
                     Ok(None) => Some(found),
                     Ok(Some((slot, number))) => self.assign(slot, Binding::Number(number), found),
-                    Err(difference) => self.differs(&found, || difference),
+                    Err(difference) => self.misses.differs(&found, || difference),
                 },
             );
         }
@@ -190,7 +194,7 @@ impl<'p> Matcher<'_, 'p> {
         let factorings = factorings(self.algebra, view, factors.len());
         if factorings.is_empty() {
             let wanted = format!("a product of {} tensors", factors.len());
-            return Vec::from_iter(self.expected(&wanted, view, &so_far));
+            return Vec::from_iter(self.misses.expected(&wanted, view, &so_far));
         }
         let mut matches = Vec::new();
         for factoring in factorings {
@@ -238,7 +242,7 @@ impl<'p> Matcher<'_, 'p> {
         mut so_far: Match<'p>,
     ) -> Option<Match<'p>> {
         if self.algebra[view.term].operation != *operation {
-            return self.expected(&describe(operation), view, &so_far);
+            return self.misses.expected(&describe(operation), view, &so_far);
         }
         so_far.covered.push(view.term);
         so_far.progress += 1;
@@ -267,7 +271,7 @@ impl<'p> Matcher<'_, 'p> {
         };
         if !is_right_axis {
             let difference = || format!("`{}({axis})` runs along another axis", runner.name());
-            return self.differs(&so_far, difference);
+            return self.misses.differs(&so_far, difference);
         }
         Some((operands, scope, so_far))
     }
@@ -299,41 +303,6 @@ impl<'p> Matcher<'_, 'p> {
         exprs.iter().zip(views).fold(vec![so_far], |matches, (expr, view)| {
             matches.into_iter().flat_map(|so_far| step(self, expr, view, scope, so_far)).collect()
         })
-    }
-
-    fn other_number<T>(&mut self, wanted: f64, view: &View, so_far: &Match<'p>) -> Option<T> {
-        let Some(found) = self.algebra.as_number(view.term) else {
-            return self.expected(&wanted.to_string(), view, so_far);
-        };
-        self.differs(so_far, || format!("the pattern has {wanted} where the model has {found}"))
-    }
-
-    /// Fails because the model has another kind of thing here than the pattern.
-    fn expected<T>(&mut self, wanted: &str, view: &View, so_far: &Match<'p>) -> Option<T> {
-        let found = describe(&self.algebra[view.term].operation);
-        let difference = || format!("the pattern has {wanted} where the model has {found}");
-        self.remember(Some(view.term), so_far, difference)
-    }
-
-    /// Fails because the model has the right kind of thing, with other axes or numbers.
-    fn differs<T>(&mut self, so_far: &Match<'p>, difference: impl FnOnce() -> String) -> Option<T> {
-        self.remember(None, so_far, difference)
-    }
-
-    /// Keeps the reason for a failure if no attempt has come as far.
-    fn remember<T>(
-        &mut self,
-        stranger: Option<TermId>,
-        so_far: &Match<'p>,
-        difference: impl FnOnce() -> String,
-    ) -> Option<T> {
-        let (pattern, &term) = (so_far.pattern, so_far.covered.last()?);
-        let closeness = 2 * so_far.progress + usize::from(stranger.is_none());
-        if self.closest.as_ref().is_none_or(|closest| closeness > closest.closeness) {
-            let difference = difference();
-            self.closest = Some(Miss { pattern, term, stranger, closeness, difference });
-        }
-        None
     }
 }
 

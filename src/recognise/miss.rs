@@ -1,10 +1,10 @@
 //! Explains why no pattern matches.
 
-use super::matcher::best_match;
+use super::matcher::{Match, best_match};
 use super::pattern::Pattern;
 use super::slots::is_layer_result;
 use crate::Refusal;
-use crate::tidy::{Algebra, Operation, TermId, USE_KNOWN_LAYERS};
+use crate::tidy::{Algebra, Operation, TermId, USE_KNOWN_LAYERS, View};
 
 /// The closeness of an attempt that found one operator of its pattern and nothing else.
 const BARELY_STARTED: usize = 2;
@@ -20,6 +20,53 @@ pub struct Miss<'p> {
     /// Two for each part of the pattern that was found, and one for a part that nearly was.
     pub closeness: usize,
     pub difference: String,
+}
+
+/// The failures of all attempts at one term. Each method fails, and remembers why if need be.
+pub struct Misses<'a, 'p> {
+    pub algebra: &'a Algebra,
+    pub closest: Option<Miss<'p>>,
+}
+
+impl<'p> Misses<'_, 'p> {
+    pub fn other_number<T>(&mut self, wanted: f64, view: &View, so_far: &Match<'p>) -> Option<T> {
+        let Some(found) = self.algebra.as_number(view.term) else {
+            return self.expected(&wanted.to_string(), view, so_far);
+        };
+        self.differs(so_far, || format!("the pattern has {wanted} where the model has {found}"))
+    }
+
+    /// Fails because the model has another kind of thing here than the pattern.
+    pub fn expected<T>(&mut self, wanted: &str, view: &View, so_far: &Match<'p>) -> Option<T> {
+        let found = describe(&self.algebra[view.term].operation);
+        let difference = || format!("the pattern has {wanted} where the model has {found}");
+        self.remember(Some(view.term), so_far, difference)
+    }
+
+    /// Fails because the model has the right kind of thing, with other axes or numbers.
+    pub fn differs<T>(
+        &mut self,
+        so_far: &Match<'p>,
+        difference: impl FnOnce() -> String,
+    ) -> Option<T> {
+        self.remember(None, so_far, difference)
+    }
+
+    /// Keeps the reason for a failure if no attempt has come as far.
+    fn remember<T>(
+        &mut self,
+        stranger: Option<TermId>,
+        so_far: &Match<'p>,
+        difference: impl FnOnce() -> String,
+    ) -> Option<T> {
+        let (pattern, &term) = (so_far.pattern, so_far.covered.last()?);
+        let closeness = 2 * so_far.progress + usize::from(stranger.is_none());
+        if self.closest.as_ref().is_none_or(|closest| closeness > closest.closeness) {
+            let difference = difference();
+            self.closest = Some(Miss { pattern, term, stranger, closeness, difference });
+        }
+        None
+    }
 }
 
 pub fn differs_from(pattern: &Pattern, difference: String) -> Refusal {

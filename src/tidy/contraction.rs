@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::algebra::{Operation, View};
-use super::constants::is_unscaled;
+use super::codes::is_unscaled;
 use super::layout::{Layout, extent};
 use super::lower::{Arguments, Lowering};
 use super::trouble::{Lowered, Trouble};

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::algebra::{Operation, View};
-use super::constants::is_unscaled;
+use super::codes::is_unscaled;
 use super::indices::Indices;
 use super::layout::{Digit, Layout, extent, merged};
 use super::lower::{Arguments, Lowering};

@@ -6,6 +6,7 @@
 
 mod algebra;
 mod arithmetic;
+mod codes;
 mod constants;
 mod contraction;
 mod dims;
