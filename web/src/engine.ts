@@ -43,7 +43,7 @@ export const play = async ([plan, fetchFiles]: Bundle, options: DeviceOptions, o
   const own = <T extends Owned[0]>(object: T) => (owned.push(object), object);
   const requiredLimits: Limits = {};
   const requiredFeatures: GPUFeatureName[] = [];
-  const variants: (Variant & { execute?: Execute })[] = plan.variants.filter(
+  const variants = plan.variants.filter(
     ({ features = [], limits = {} }) =>
       features.every((feature) => host.features.has(feature) && requiredFeatures.push(feature)) &&
       Object.keys(limits).every(
@@ -126,13 +126,14 @@ export const play = async ([plan, fetchFiles]: Bundle, options: DeviceOptions, o
     }),
   );
 
+  const built: Execute[] = [];
   /** Why the last variant was dropped. */
   let failure: unknown = "variants";
   /** The variant and dimensions of the last call if it succeeded, so that its work can be reused. */
   let previous: string;
   let repeatLastCall: () => Promise<void>;
 
-  const build = async (variant: Variant) => {
+  const build = async (variant: Variant, id: number) => {
     const [call, result, ...scratch] = allocate(variant.buffers);
     const [readback] = allocate([result.size], COPY_DST | MAP_READ);
     const words = new Int32Array(call.size / 4);
@@ -140,7 +141,7 @@ export const play = async ([plan, fetchFiles]: Bundle, options: DeviceOptions, o
     let recorded: Partial<Record<string, GPUCommandBuffer>> = {};
 
     const execute: Execute = async (dims, inputs, consume) => {
-      const key = `${[plan.variants.indexOf(variant), dims]},`;
+      const key = `${[id, dims]},`;
       const bytes = plan.outputs.reduce((sum, output) => sum + 4 * elementCount(output, dims), 0);
       let changed = 0;
       let end = HEADER_WORDS;
@@ -181,8 +182,9 @@ export const play = async ([plan, fetchFiles]: Bundle, options: DeviceOptions, o
     const batches = variants.map(({ batch }) => min(evaluate(batch, dims), dims[0]));
     const best = batches.indexOf(max(...batches));
     const variant = variants[best] ?? badPlan(failure);
+    const id = plan.variants.indexOf(variant);
     try {
-      return [batches[best], (variant.execute ??= await build(variant))];
+      return [batches[best], (built[id] ??= await build(variant, id))];
     } catch (error) {
       failure = error;
       variants.splice(best, 1);

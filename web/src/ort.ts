@@ -8,8 +8,14 @@ import { elementCount, isArray, shapeAt } from "./plan.js";
 
 const SESSION: InferenceSession.SessionOptions = {
   executionProviders: ["wasm"],
-  // By default it fuses DequantizeLinear and MatMul into a kernel that rounds activations to 8 bits.
-  extra: { session: { qdq_matmulnbits_accuracy_level: "1" } },
+  extra: {
+    session: {
+      // By default it fuses DequantizeLinear and MatMul into a kernel that rounds activations to 8 bits.
+      qdq_matmulnbits_accuracy_level: "1",
+      // Lets it decode weights once, at load, instead of on every run.
+      disable_quant_qdq: "1",
+    },
+  },
 };
 
 /** Its constructor takes a plain array for any integer type, though not for booleans. */

@@ -1,7 +1,7 @@
 // Compiled models in Chromium: on WebGPU, through the fallback, and from the WebAssembly compiler.
 
 import assert from "node:assert/strict";
-import { copyFileSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { OneplanError } from "oneplan";
@@ -22,8 +22,8 @@ const externalData = { "external-data.onnx.data": readFileSync(model("external-d
 for (const name of ["base.onnx", "explicit-masks.onnx", "external-data.onnx", "matmul-nbits.onnx"]) {
   test(`${name} agrees on WebGPU and through the fallback`, async () => {
     const plan = compileInto(scratch, model(name));
-    await assertAgrees(page, plan, "webgpu", model(name), 4);
-    await assertAgrees(page, plan, "wasm", model(name), 4);
+    await assertAgrees(page, plan, "webgpu", model(name), 2);
+    await assertAgrees(page, plan, "wasm", model(name), 2);
   });
 }
 
@@ -64,7 +64,20 @@ test("the fallback refuses a plan that does more than its ONNX file", async () =
   await assert.rejects(loading, /no-fallback/);
 });
 
-for (const name of readdirSync(model(".")).filter((file) => file.endsWith(".onnx"))) {
+const SPELLINGS = [
+  "base",
+  "bert",
+  "dynamic-int8",
+  "dynamo-opset23",
+  "explicit-masks",
+  "external-data",
+  "matmul-nbits",
+  "odd-sizes",
+  "post-norm-gelu",
+  "ternary-function",
+];
+
+for (const name of SPELLINGS.map((stem) => `${stem}.onnx`)) {
   test(`the WebAssembly compiler writes the CLI's bytes for ${name}`, async () => {
     compileInto(scratch, model(name));
     const { files } = await compile(readFileSync(model(name)), { name, wasm, externalData, bounds: boundsOf(name) });

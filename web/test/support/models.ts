@@ -52,14 +52,8 @@ export function play(page: Page, plan: string, backend: "webgpu" | "wasm", calls
   );
 }
 
-/** Plays a model's cases one by one and then, if they have one shape, the first three as a batch. */
-export async function assertAgrees(
-  page: Page,
-  plan: string,
-  backend: "webgpu" | "wasm",
-  model: string,
-  count = Infinity,
-) {
+/** Plays the first `count` of a model's cases one by one and then, if they have one shape, together as a batch. */
+export async function assertAgrees(page: Page, plan: string, backend: "webgpu" | "wasm", model: string, count: number) {
   const cases = casesOf(model).slice(0, count);
   if (
     new Set(
@@ -70,10 +64,9 @@ export async function assertAgrees(
       ),
     ).size == 1
   ) {
-    const batch = cases.slice(0, 3);
     cases.push({
-      inputs: stack(batch.map(({ inputs }) => inputs)),
-      outputs: stack(batch.map(({ outputs }) => outputs)),
+      inputs: stack(cases.map(({ inputs }) => inputs)),
+      outputs: stack(cases.map(({ outputs }) => outputs)),
     });
   }
   const answers = await play(

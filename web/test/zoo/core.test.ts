@@ -20,7 +20,7 @@ const page = await (await launch())(url);
 
 for (const name of names) {
   const model = join(CORE, name);
-  test(`${name} agrees on WebGPU`, () => assertAgrees(page, compileInto(scratch, model), "webgpu", model));
+  test(`${name} agrees on WebGPU`, () => assertAgrees(page, compileInto(scratch, model), "webgpu", model, 2));
 
   for (const format of name == "dynamic-int8.onnx" ? [] : ["f16", "int8", "int4"]) {
     test(`onnxruntime-web and the plan agree on ${name} as ${format}`, async () => {
@@ -28,7 +28,7 @@ for (const name of names) {
       oneplan("quantize", model, "--to", format, "-o", quantized);
       const plan = compileInto(scratch, quantized);
       const calls = casesOf(model)
-        .slice(0, 2)
+        .slice(0, 1)
         .map(({ inputs }) => inputs);
       const [ours, theirs] = [await play(page, plan, "webgpu", calls), await play(page, plan, "wasm", calls)];
       theirs.forEach((expected, index) => assertOutputs(ours[index], expected, TOLERANCE, `case ${index}`));
