@@ -3,14 +3,11 @@
 use itertools::Itertools;
 use oneplan_format::{Dispatch, Kernel};
 
-use super::arguments::Arguments;
+use super::arguments::{Arguments, WORDS};
 use super::compact::compact;
 use super::wgsl::{Templates, validate};
 use crate::error::{Error, Result};
 use crate::schedule::{Job, Shape};
-
-/// The words of arguments in one dispatch.
-const WORDS: usize = 64;
 
 pub struct Kernels<'s> {
     templates: Templates,
@@ -60,13 +57,12 @@ impl<'s> Kernels<'s> {
     pub fn dispatches(&self, jobs: &[Job], buffers: Vec<usize>) -> Vec<Dispatch> {
         let found = self.entries.iter().find_position(|entry| *entry.shape == jobs[0].shape);
         let (kernel, Entry { arguments, .. }) = found.expect("every shape has an entry point");
-        let dispatch = |jobs: &[Job]| {
-            let words = jobs.iter().flat_map(|job| arguments.words(job)).collect();
+        let dispatch = |(jobs, words): (Vec<&Job>, _)| {
             let when =
                 jobs.iter().try_fold(0, |when, job| (job.when != 0).then_some(when | job.when));
-            Dispatch(kernel, buffers.clone(), words, Job::workgroups(jobs), when)
+            Dispatch(kernel, buffers.clone(), words, Job::workgroups(&jobs), when)
         };
-        jobs.chunks(WORDS / arguments.count().max(1)).map(dispatch).collect()
+        arguments.deal(jobs).into_iter().map(dispatch).collect()
     }
 }
 
@@ -81,7 +77,7 @@ impl<'s> Entry<'s> {
         let text =
             templates.kernel(template, shape, is_mixed.then(|| format!("${}", slots.len())))?;
 
-        let mut arguments = Arguments::default();
+        let mut arguments = Arguments::new(target.is_some());
         let mut pieces = text.split('$');
         let mut code = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {

@@ -20,13 +20,7 @@ impl Templates {
     pub fn new() -> Self {
         let mut environment = Environment::new();
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
-        environment.add_function("knob", |name: &str, default: usize| {
-            std::env::var(name).map_or(default, |v| v.parse().unwrap())
-        }); // TUNING
         environment.set_loader(|name| {
-            if let Ok(dir) = std::env::var("KERNELS") {
-                return Ok(std::fs::read_to_string(format!("{dir}/{name}.wgsl")).ok());
-            } // TUNING
             let file = TEMPLATES.get_file(format!("{name}.wgsl"));
             Ok(file.and_then(|file| file.contents_utf8()).map(str::to_owned))
         });

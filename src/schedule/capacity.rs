@@ -3,8 +3,9 @@
 use itertools::Itertools;
 use oneplan_format::{Count, HEADER_WORDS, Operator};
 
+use super::kernel::quads;
 use super::tiles::{Rung, ladder};
-use crate::layers::{BATCH, Model};
+use crate::layers::{BATCH, Kind, Model};
 use crate::size::Size;
 
 #[derive(Clone, Debug)]
@@ -25,7 +26,9 @@ impl<'m> Capacity<'m> {
     pub fn ladder(model: &'m Model) -> Vec<Self> {
         let towers = towers(model);
         let (shortest, longest) = (total(&towers, &ones(model)), total(&towers, &maxima(model)));
-        let rungs = ladder(is_fixed(&towers));
+        let norms = model.layers.iter().filter(|layer| matches!(layer.kind, Kind::Norm { .. }));
+        let rungs =
+            ladder(is_fixed(&towers), norms.map(|norm| quads(norm.width)).fold(0, usize::max));
         let capacity = |(rung, &Rung { usual, rows }): (usize, _)| {
             let least = if rung + 1 == rungs.len() { longest } else { shortest };
             Self { model, towers: towers.clone(), rows, least, usual: usual.max(shortest) }

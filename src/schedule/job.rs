@@ -79,7 +79,7 @@ impl Job {
     }
 
     /// The workgroups of a dispatch: enough for its largest job, and a layer for each job.
-    pub fn workgroups(jobs: &[Self]) -> Vec<Count> {
+    pub fn workgroups(jobs: &[&Self]) -> Vec<Count> {
         let grid = jobs.iter().map(|job| job.grid.clone()).reduce(Grid::covering);
         let grid = grid.expect("a dispatch has a job");
         let mut counts = vec![Count::Fixed(grid.across as u32), grid.down()];

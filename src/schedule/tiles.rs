@@ -1,6 +1,18 @@
 //! Every tile size, with its reason. Widths and depths are in quads.
+//!
+//! The sizes were measured on an NVIDIA H200 under Dawn. All stay within WebGPU's default limits.
 
 use serde::Serialize;
+
+/// The 16 KiB of workgroup memory that WebGPU guarantees.
+const POOL: usize = 1024;
+/// The most threads that it guarantees. Kernels for few rows use them all, since their time goes
+/// in waiting for weights and each thread can wait for some.
+const THREADS: usize = 256;
+/// Up to this many rows, a product is faster as a panel than in tiles.
+const FEW_ROWS: usize = 256;
+/// A panel uses each weight for four rows. More would leave most of a large GPU without work.
+const PANEL_ROWS: usize = 4;
 
 /// A variant is tuned for calls of `usual` token rows, and holds up to `rows`.
 pub struct Rung {
@@ -8,58 +20,52 @@ pub struct Rung {
     pub rows: usize,
 }
 
-/// The variants of a plan. Each costs download size, and the time to compile its kernels.
-pub fn ladder(is_fixed_length: bool) -> &'static [Rung] {
-    match is_fixed_length {
-        // A panel's time grows with its rows, and meets that of large tiles at about 700.
-        true => &[Rung { usual: 1, rows: 704 }, Rung { usual: 4096, rows: 32_768 }],
-        // A single text may be of middling length, and is worth tiles of middling size.
-        false => &[
-            Rung { usual: 32, rows: 160 },
-            Rung { usual: 512, rows: 1024 },
-            Rung { usual: 4096, rows: 32_768 },
-        ],
+/// The variants for a model whose rows are `width` wide. Each adds to the download.
+pub fn ladder(is_fixed_length: bool, width: usize) -> Vec<Rung> {
+    let batches = Rung { usual: 4096, rows: 32_768 };
+    if is_fixed_length {
+        // A panel's time grows as rows times width squared, and one wave of large tiles' as width.
+        return vec![Rung { usual: 1, rows: 45_000 / width.max(64) }, batches];
     }
+    // One text may be of any length, so middling sizes get tiles of their own.
+    vec![Rung { usual: 32, rows: 160 }, Rung { usual: 512, rows: 1024 }, batches]
 }
-
-/// The 16 KiB of workgroup memory that WebGPU guarantees.
-const POOL: usize = 1024;
-/// The threads that add up one row. Few enough that each can then add all their sums.
-const ROW_LANES: usize = 8;
 
 /// The rows that a workgroup prepares.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct RowTile {
     pub threads: usize,
     pub rows: usize,
+    /// The threads that tally one row.
     pub lanes: usize,
     /// Whether the rows fit in workgroup memory.
     pub is_staged: bool,
 }
 
 impl RowTile {
+    /// Few enough that every thread can then add up all their tallies, with no further barrier.
+    const LANES: usize = 8;
+
     fn new(threads: usize, rows: usize, width: usize) -> Self {
-        Self { threads, rows, lanes: ROW_LANES, is_staged: rows * (width + ROW_LANES) <= POOL }
+        Self { threads, rows, lanes: Self::LANES, is_staged: rows * (width + Self::LANES) <= POOL }
     }
 
-    /// For a kernel that does nothing else.
+    /// For a kernel that does nothing else. A thread takes one quad until there are plenty.
     pub fn alone(width: usize, rows: usize) -> Self {
-        let threads = 128;
-        let quads_each = if rows > 2048 { 4 } else { 1 };
-        Self::new(threads, (threads * quads_each / width).clamp(1, threads / ROW_LANES), width)
+        let (threads, quads_each) = (128, if rows > 2048 { 4 } else { 1 });
+        Self::new(threads, (threads * quads_each / width).clamp(1, threads / Self::LANES), width)
     }
 }
 
 /// How a workgroup shares out the product of its few rows with a `depth` by `span` block.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct ProductTile {
+    pub rows: usize,
     pub depth: usize,
     pub span: usize,
-    /// Threads are `teams` of rows, by `splits` of the depth, by `lanes` of columns.
-    pub teams: usize,
+    /// Threads are `splits` of the depth by `lanes` of columns.
     pub splits: usize,
     pub lanes: usize,
-    pub rows_each: usize,
     /// The blocks of four by four weights that a thread fetches at once, for each of its columns.
     pub blocks_each: usize,
     /// Whether every thread has a whole share.
@@ -67,19 +73,21 @@ pub struct ProductTile {
 }
 
 impl ProductTile {
-    /// Splits the depth among as many threads as `room` has space for the sums of.
-    fn new(threads: usize, rows: usize, depth: usize, span: usize, room: usize) -> Option<Self> {
-        let rows_each = rows.min(knob("rows_each", 4));
-        let teams = rows / rows_each;
-        let lanes = span.div_ceil(span.div_ceil(threads / teams));
-        let most = (threads / teams / lanes).min(room / (rows * span)).min(depth);
-        let turns = depth.div_ceil(Some(most).filter(|&most| most > 0)?);
-        let splits = depth.div_ceil(turns);
-        let blocks_each =
-            turns.div_ceil(turns.div_ceil((knob("blocks", 8) / span.div_ceil(lanes)).max(1)));
+    /// Sixteen loads under way at once fill 64 registers. Twice that is no faster.
+    const BLOCKS: usize = 4;
+
+    /// Splits the depth among as many threads as there is room for the sums of.
+    fn new(threads: usize, depth: usize, span: usize) -> Option<Self> {
+        let (rows, columns_each) = (PANEL_ROWS, span.div_ceil(threads));
+        let lanes = span.div_ceil(columns_each);
+        let most_splits = (threads / lanes).min(POOL / (rows * span));
+        let steps = (most_splits > 0).then(|| depth.div_ceil(most_splits))?;
+        let (splits, turns) =
+            (depth.div_ceil(steps), (steps * columns_each).div_ceil(Self::BLOCKS));
+        let blocks_each = steps.div_ceil(turns);
         let is_full =
-            depth % (splits * blocks_each) + span % lanes == 0 && teams * splits * lanes == threads;
-        Some(Self { depth, span, teams, splits, lanes, rows_each, blocks_each, is_full })
+            depth % (splits * blocks_each) + span % lanes == 0 && splits * lanes == threads;
+        Some(Self { rows, depth, span, splits, lanes, blocks_each, is_full })
     }
 }
 
@@ -91,69 +99,58 @@ pub struct PanelTile {
 }
 
 impl PanelTile {
+    /// Every slice prepares its rows again, so slices widen once there are enough workgroups.
     pub fn single(rows: usize, depth: usize, quads: usize) -> Option<Self> {
-        let height = if rows <= 128 { knob("s_rows", 4) } else { knob("sm_rows", 8) };
-        let span = if rows <= 128 { knob("s_span", 16) } else { knob("sm_span", 32) };
-        Self::new(rows, knob("s_threads", 256), height, depth, quads.min(span))
+        Self::new(rows, depth, quads.min(if rows <= 64 { 16 } else { 32 }))
     }
 
+    /// Every slice leaves a partial sum for the next kernel to read. Eight of them balance that
+    /// against idle cores, or up to twelve where a slice would have over 128 KiB of each matrix.
     pub fn pair(rows: usize, depth: usize, hidden: usize, quads: usize) -> Option<Self> {
-        if rows > knob("pair_most", 256) {
-            return None;
-        }
-        let span = (knob("p_block", 2048) / depth)
-            .clamp(hidden.div_ceil(knob("p_most", 16)), hidden.div_ceil(knob("p_slices", 8)))
-            .next_multiple_of(8)
-            .min(hidden);
-        let tile = Self::new(rows, knob("p_threads", 256), knob("p_rows", 4), depth, span)?;
-        let second = ProductTile::new(tile.rows.threads, tile.rows.rows, span, quads, POOL)?;
-        Some(Self { second: Some(second), ..tile })
+        let span = (2048 / depth).clamp(hidden.div_ceil(12), hidden.div_ceil(8));
+        let span = span.next_multiple_of(8).min(hidden);
+        let second = ProductTile::new(THREADS, span, quads)?;
+        Some(Self { second: Some(second), ..Self::new(rows, depth, span)? })
     }
 
-    fn new(rows: usize, threads: usize, height: usize, depth: usize, span: usize) -> Option<Self> {
-        let tile = RowTile::new(threads, height, depth);
-        let first = ProductTile::new(threads, height, depth, span, POOL)?;
-        (rows <= knob("panel_most", 256) && tile.is_staged).then_some(Self {
-            rows: tile,
-            first,
-            second: None,
-        })
+    fn new(rows: usize, depth: usize, span: usize) -> Option<Self> {
+        let tile = RowTile::new(THREADS, PANEL_ROWS, depth);
+        let first = ProductTile::new(THREADS, depth, span)?;
+        (rows <= FEW_ROWS && tile.is_staged).then_some(Self { rows: tile, first, second: None })
     }
 }
 
-/// A tile of a matrix product.
+/// A tile of a matrix product, of which each thread sums `rows_each` by `quads_each`.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Tile {
     pub rows: usize,
     pub quads: usize,
-    /// How much of the depth is staged at a time.
-    pub depth: usize,
     pub rows_each: usize,
     pub quads_each: usize,
-    /// Whether the matrix's depth is no multiple of that.
-    pub is_ragged: bool,
-    /// The groups of threads that each take a share of a slab's depth.
+    /// How much of the matrix's depth is staged at a time.
+    pub depth: usize,
+    /// The groups of threads that each take a share of that.
     pub splits: usize,
+    /// Whether the matrix's depth is no multiple of it.
+    pub is_ragged: bool,
 }
 
 impl Tile {
-    pub fn choose(rows: usize, depth: usize, quads: usize, has_norm: bool) -> Self {
-        let name = match (rows > 1024, quads > 128 || has_norm) {
-            (true, true) => ("t_wide", "64,32,4,8,2,1"),
-            (true, false) => ("t_narrow", "32,16,8,8,1,2"),
-            (false, true) => ("m_wide", "32,16,8,4,1,2"),
-            (false, false) => ("m_narrow", "16,8,16,4,1,4"),
+    /// `rows` is that of the whole call, so that all of a variant's products share two kernels.
+    pub fn choose(rows: usize, matrix_depth: usize, quads: usize, has_norm: bool) -> Self {
+        // Each tile along a row works out the row's norm again.
+        let is_wide = quads > 128 || has_norm;
+        let ([rows, quads], [rows_each, quads_each], depth, splits) = match (rows > 1024, is_wide) {
+            // Sixteen multiply-adds for each load from workgroup memory, the most that fits.
+            (true, true) => ([64, 32], [8, 2], 4, 1),
+            // A narrow result has too few large tiles to share out evenly.
+            (true, false) => ([32, 16], [8, 1], 8, 2),
+            // Fewer rows need smaller tiles to reach every core, and a split depth to keep it busy.
+            (false, true) => ([32, 16], [4, 1], 8, 2),
+            (false, false) => ([16, 8], [4, 1], 16, 4),
         };
-        let v = knobs(name.0, name.1);
-        Self {
-            rows: v[0],
-            quads: v[1],
-            depth: v[2],
-            rows_each: v[3],
-            quads_each: v[4],
-            splits: v[5],
-            is_ragged: !depth.is_multiple_of(v[2]),
-        }
+        let is_ragged = !matrix_depth.is_multiple_of(depth);
+        Self { rows, quads, rows_each, quads_each, depth, splits, is_ragged }
     }
 }
 
@@ -165,35 +162,36 @@ pub struct AttentionTile {
     pub parts: usize,
     /// Whether keys and values pass through workgroup memory.
     pub is_staged: bool,
-    /// How many times four keys each split takes from one staged chunk.
+    /// How many times each split takes four keys from one staged chunk.
     pub rounds: usize,
 }
 
 impl AttentionTile {
+    /// A query and its sums take 128 registers at this head size.
+    const WIDEST_WHOLE_HEAD: usize = 16;
+
+    /// It ignores the lengths, so that towers of different lengths share a kernel.
     pub fn choose(rows: usize, heads: usize, [key, value]: [usize; 2]) -> Self {
         let widest = key.max(value);
-        if rows > knob("a_most", 128) && widest <= 16 {
-            let v = if rows * heads > knob("a_big", 8192) {
-                knobs("ab", "64,2,16")
-            } else {
-                knobs("am", "32,4,32")
-            };
-            let tile = v[0];
-            let splits = v[1].min(POOL / (tile * value)).max(1);
-            let rounds = (v[2] * 16 / (key + value).max(16) / (4 * splits)).max(1);
-            return Self { queries: tile, splits, parts: 1, is_staged: true, rounds };
+        if rows > FEW_ROWS && widest <= Self::WIDEST_WHOLE_HEAD {
+            // Splitting the keys costs a merge, which pays only while cores would be idle.
+            let (queries, splits) = if rows * heads > 8192 { (64, 1) } else { (32, 4) };
+            let splits = splits.min(POOL / (queries * value));
+            let chunk = 3 * POOL / 4 / (key + value).max(16);
+            let rounds = chunk / (4 * splits);
+            return Self { queries, splits, parts: 1, is_staged: true, rounds };
         }
-        let v = knobs("a", "256,4,2");
-        let parts = widest.div_ceil(v[2]).next_power_of_two().min(v[0]);
-        let tile = if parts <= 8 { v[1] } else { 1 };
-        let splits = (v[0] / (parts * tile)).min(POOL / (tile * value)).max(1);
-        Self { queries: tile, splits, parts, is_staged: false, rounds: 1 }
+        // With two quads of four keys each, one trip to memory brings all that a thread needs.
+        let parts = widest.div_ceil(2).next_power_of_two().min(THREADS);
+        let queries = if widest <= Self::WIDEST_WHOLE_HEAD { PANEL_ROWS } else { 1 };
+        let splits = (THREADS / (parts * queries)).min(POOL / (queries * value)).max(1);
+        Self { queries, splits, parts, is_staged: false, rounds: 1 }
     }
 
+    /// The product of a head's result with its rows of the next matrix, if that is a panel's job.
     pub fn projection(self, depth: usize, quads: usize) -> Option<ProductTile> {
         let threads = self.queries * self.splits * self.parts;
-        let is_worthwhile = !self.is_staged && self.queries > 1;
-        is_worthwhile.then(|| ProductTile::new(threads, self.queries, depth, quads, POOL))?
+        ProductTile::new(threads, depth, quads).filter(|tile| tile.rows == self.queries)
     }
 }
 
@@ -206,15 +204,8 @@ pub struct MeanTile {
 
 impl MeanTile {
     /// A run of up to 8 rows is added up by its reader, in less time than a dispatch takes.
+    /// Eight quads are one cache line.
     pub fn choose(run: usize) -> Option<Self> {
-        (run > 8).then_some(Self { span: 8, splits: 32 })
+        (run > 8).then_some(Self { span: 8, splits: THREADS / 8 })
     }
-}
-
-fn knobs(name: &str, default: &str) -> Vec<usize> {
-    std::env::var(name).unwrap_or(default.into()).split(',').map(|v| v.parse().unwrap()).collect()
-}
-
-fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }

@@ -13,6 +13,7 @@ mod walk;
 use std::sync::Arc;
 
 pub use quantized::Quantized;
+pub(crate) use quantized::gcd;
 
 use crate::scalar::{Binary, Unary};
 use crate::tensor::{Dtype, Stored};

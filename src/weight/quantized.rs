@@ -137,6 +137,6 @@ fn changes(matrix: &Weight, columns: usize, mut period: [usize; 2]) -> [usize; 2
     period
 }
 
-fn gcd(a: usize, b: usize) -> usize {
+pub fn gcd(a: usize, b: usize) -> usize {
     if a == 0 { b } else { gcd(b % a, a) }
 }

@@ -1,7 +1,7 @@
 {#- Attention for some queries of one head. A thread keeps its part of a query and of that query's
     result in registers, and meets its split of the keys four at a time with a running softmax, so
     no memory grows with queries times keys. Takes the fields of `schedule::kernel::Attention`. -#}
-{% from "basics" import address, count, entry, holds, quad, repeat, size, skip_unless, unroll %}
+{% from "basics" import address, count, entry, holds, quad, repeat, size, skip_unless %}
 {% from "product" import gather, multiply, prefetch %}
 
 {% set threads, chunk = tile.queries * tile.splits * tile.parts, 4 * tile.splits * tile.rounds %}

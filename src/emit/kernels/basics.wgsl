@@ -14,7 +14,7 @@ fn $name(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) t
 
 {# A loop of a few turns, which drivers unroll, so the arrays that it indexes stay in registers. #}
 {% macro repeat(name, turns) %}
-{% if turns == 1 and knob("once", 1) %}{ const {{ name }} = 0u; {{ caller() }} }{% else %}{{ count(name, turns) }} { {{ caller() }} }{% endif %}
+{% if turns == 1 %}{ const {{ name }} = 0u; {{ caller() }} }{% else %}{{ count(name, turns) }} { {{ caller() }} }{% endif %}
 {% endmacro %}
 
 {# A loop that is written out, since its body is too long for a driver to unroll. #}

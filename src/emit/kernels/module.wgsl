@@ -16,6 +16,12 @@ fn argument(i: u32) -> u32 {
     return dot(arguments[i / 4], vec4u(vec4u(i % 4) == vec4u(0, 1, 2, 3)));
 }
 
+fn running_sum(last: u32, step: u32) -> u32 {
+    var total = 0u;
+    for (var i = last % step; i <= last; i += step) { total += argument(i); }
+    return total;
+}
+
 fn floats(v: vec4u) -> vec4f {
     return bitcast<vec4f>(v);
 }

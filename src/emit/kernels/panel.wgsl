@@ -18,9 +18,8 @@
     if first >= end || left >= {{ first.quads }} { return; }
 
     {% if has_one_column %}let bias = {{ vector(bias, "min(left + thread % " ~ span ~ ", " ~ first.quads ~ " - 1)") }};{% endif %}
-    {% if knob("early", 1) == 1 %}{{ prefetch("ws", first, 0, "left") }}{% endif %}
     {% call prepare(rows) %}pool[at] = v;{% endcall %}
-    {% if knob("early", 1) == 0 %}{{ prefetch("ws", first, 0, "left") }}{% endif %}
+    {{ prefetch("ws", first, 0, "left") }}
 
     {% call multiply("ws", first, tile.threads, 0, 0, "left") %}
         {% if second %}{{ prefetch("later", second, "left", 0) }}{% endif %}

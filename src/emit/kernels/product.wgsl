@@ -8,7 +8,7 @@
 {% macro blocks(product, turn, top, left) %}
 {% set tile, body = product.tile, caller() %}
 {% call repeat("i", tile.blocks_each) %}
-    let step = ({{ turn }} * {{ tile.blocks_each }} + i) * {{ tile.splits }} + thread / {{ tile.lanes * tile.teams }};
+    let step = ({{ turn }} * {{ tile.blocks_each }} + i) * {{ tile.splits }} + thread / {{ tile.lanes }};
     {% call repeat("j", ceil(tile.span, tile.lanes)) %}
         var k = {{ top }} + step;
         var column = {{ left }} + thread % {{ tile.lanes }} + j * {{ tile.lanes }};
@@ -38,17 +38,16 @@ var {{ name }}: array<array<array<{{ fetched_type(product.matrix) }}, 4>, {{ cei
 {% macro multiply(name, product, threads, base, top, left) %}
 {% set tile = product.tile %}
 {% set turns = ceil(tile.depth, tile.splits * tile.blocks_each) %}
-{% set is_busy = "thread < " ~ tile.teams * tile.splits * tile.lanes if tile.teams * tile.splits * tile.lanes < threads else "true" %}
-var {{ name }}_sums: array<array<vec4f, {{ tile.rows_each }}>, {{ ceil(tile.span, tile.lanes) }}>;
+{% set is_busy = "thread < " ~ tile.splits * tile.lanes if tile.splits * tile.lanes < threads else "true" %}
+var {{ name }}_sums: array<array<vec4f, {{ tile.rows }}>, {{ ceil(tile.span, tile.lanes) }}>;
 workgroupBarrier();
 {{ count("turn", turns) }} {
     {% if turns > 1 %}if turn > 0 { {{ fetch_turn(name, product, "turn", top, left) }} }{% endif %}
     {% call blocks(product, "turn", top, left) %}
         let block = mat4x4f({% for n in range(4) %}{{ decode(product.matrix, name ~ "[i][j][" ~ n ~ "]", n, "column") }},{% endfor %});
         {% if tile.depth % (tile.splits * tile.blocks_each) %}if step < {{ tile.depth }}{% endif %} {
-            {% call repeat("r", tile.rows_each) %}
-                let line = thread / {{ tile.lanes }} % {{ tile.teams }} * {{ tile.rows_each }} + r;
-                {{ name }}_sums[j][r] = accumulate({{ name }}_sums[j][r], block, pool[{{ base }} + line * {{ tile.depth }} + step]);
+            {% call repeat("r", tile.rows) %}
+                {{ name }}_sums[j][r] = accumulate({{ name }}_sums[j][r], block, pool[{{ base }} + r * {{ tile.depth }} + step]);
             {% endcall %}
         }
     {% endcall %}
@@ -58,8 +57,8 @@ workgroupBarrier();
 {% call repeat("j", ceil(tile.span, tile.lanes)) %}
     let column = thread % {{ tile.lanes }} + j * {{ tile.lanes }};
     {% if tile.span % tile.lanes or is_busy != "true" %}if {{ is_busy }} && column < {{ tile.span }}{% endif %} {
-        {% call repeat("r", tile.rows_each) %}
-            pool[{{ base }} + (thread / {{ tile.lanes }} * {{ tile.rows_each }} + r) * {{ tile.span }} + column] = {{ name }}_sums[j][r];
+        {% call repeat("r", tile.rows) %}
+            pool[{{ base }} + (thread / {{ tile.lanes }} * {{ tile.rows }} + r) * {{ tile.span }} + column] = {{ name }}_sums[j][r];
         {% endcall %}
     }
 {% endcall %}

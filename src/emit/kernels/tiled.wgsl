@@ -20,14 +20,14 @@
 
 {% macro fetch_slab() %}
 {
-    let column = {{ within("next + x_lane") }};
+    let column = {{ within("top + x_lane") }};
     {% if norm %}
         gain = {{ vector(norm[0].gain, "column") }};
         shift = {{ vector(norm[0].shift, "column") }};
     {% endif %}
     {% call repeat("n", x_each) %}xs[n] = {{ quad(x, x_row, "column") }};{% endcall %}
     {% call repeat("n", w_each) %}
-        let k = {{ within("next + " ~ w_row ~ " / 4") }};
+        let k = {{ within("top + " ~ w_row ~ " / 4") }};
         ws[n] = {{ fetch(matrix, "k", w_row ~ "%4", "w_column") }};
     {% endcall %}
 }
@@ -40,8 +40,10 @@
     if first >= end || left >= {{ quads }} { return; }
     {{ skip_unless(live, tile.rows) }}
 
-    let lane = thread % {{ lanes }};
-    let team = thread / {{ lanes }} % {{ teams }};
+    // Of four neighbouring threads, two share their rows and two their columns, which halves
+    // the time of both their loads.
+    let lane = thread / 2 % {{ lanes }};
+    let team = thread / {{ 2 * lanes }} % {{ teams // 2 }} * 2 + thread % 2;
     let split = thread / {{ lanes * teams }} % {{ tile.splits }};
     let x_lane = thread % {{ tile.depth }};
     let w_column = min(left + thread % {{ tile.quads }}, {{ quads }} - 1);
@@ -49,12 +51,12 @@
     var xs: array<vec4f, {{ x_each }}>;
     var ws: array<{{ fetched_type(matrix) }}, {{ w_each }}>;
     {% if norm %}var gain: vec4f; var shift: vec4f;{% endif %}
-    var next = 0u;
+    var top = 0u;
     {{ fetch_slab() }}
 
     {% if norm %}
     {% set width = norm[1] %}
-    {% set batch = [ceil(knob("n_batch", 16), x_each), ceil(width, 4 * tile.depth)] | min %}
+    {% set batch = [ceil(16, x_each), ceil(width, 4 * tile.depth)] | min %}
     var totals: array<vec4f, {{ x_each }}>;
     {% call repeat("n", x_each) %}totals[n].z = dot({{ quad(x, x_row, 0) }}, vec4f(.25));{% endcall %}
     {{ counting("turn", ceil(width, 4 * tile.depth * batch)) }} {
@@ -78,7 +80,7 @@
     {% endif %}
 
     var sums: array<array<vec4f, {{ tile.rows_each }}>, {{ tile.quads_each }}>;
-    for (var top = 0u; top < {{ depth }}; top += {{ tile.depth }}) {
+    while top < {{ depth }} {
         workgroupBarrier();
         {% call repeat("n", x_each) %}
             var v = xs[n];
@@ -96,15 +98,10 @@
         {% endcall %}
         workgroupBarrier();
 
-        {% if knob("guard", 0) %}
-        next += {{ tile.depth }};
-        if next < {{ depth }} { {{ fetch_slab() }} }
-        {% else %}
-        // The last fetch is in vain, which costs less than a branch around every one.
-        next = select(0, top + {{ tile.depth }}, top + {{ tile.depth }} < {{ depth }});
-        {{ fetch_slab() }}
-        {% endif %}
-        {% set looping = unroll if knob("steps", 1) else repeat %}{% call looping("i", tile.depth // tile.splits) %}
+        // The branch keeps a driver from moving these loads to the end of the loop.
+        top += {{ tile.depth }};
+        if top < {{ depth }} { {{ fetch_slab() }} }
+        {% call unroll("i", tile.depth // tile.splits) %}
             let step = i * {{ tile.splits }} + split;
             {% call repeat("j", tile.quads_each) %}
                 let at = {{ slab }} + step * {{ 4 * tile.quads }} + lane + j * {{ lanes }};
