@@ -22,15 +22,10 @@ pub fn run(graph: &Graph, model: &Model) -> Result<()> {
     let trials = [(1, Padding::Ragged), (2, hardest)];
     // Collected first, so that the trial that gets the blame does not depend on timing.
     let verdicts = trials.par_iter().map(|&(batch, padding)| trial(&oracle, model, batch, padding));
-    if verdicts.collect::<Vec<_>>().into_iter().sum::<Result<usize>>()? == 0 {
-        let difference = "its nodes give nothing but NaN on generated inputs";
-        return Err(Error::refused(difference, "check the model with ONNX Runtime"));
-    }
-    Ok(())
+    verdicts.collect::<Vec<_>>().into_iter().collect()
 }
 
-/// Returns how many elements were compared.
-fn trial(oracle: &Oracle, model: &Model, batch: usize, padding: Padding) -> Result<usize> {
+fn trial(oracle: &Oracle, model: &Model, batch: usize, padding: Padding) -> Result<()> {
     // Small, and unequal so that two dimensions cannot pass for each other.
     let size = |dim| if dim == BATCH { batch } else { 2 * dim + 3 * batch };
     let dims: Vec<_> =
@@ -50,7 +45,6 @@ fn trial(oracle: &Oracle, model: &Model, batch: usize, padding: Padding) -> Resu
         || Evaluator::new(model, Arithmetic::Fast).run(&dims, &elements),
     );
 
-    let mut compared = 0;
     for ((output, expected), found) in model.outputs.iter().zip(expected?).zip(found) {
         if let Some(difference) = difference(&expected.data, &found) {
             return Err(Error::refused(
@@ -58,17 +52,16 @@ fn trial(oracle: &Oracle, model: &Model, batch: usize, padding: Padding) -> Resu
                 "run the model with ONNX Runtime for now, and report this with the model",
             ));
         }
-        compared += expected.data.iter().filter(|value| !value.is_nan()).count();
     }
-    Ok(compared)
+    Ok(())
 }
 
 fn difference(expected: &[f32], found: &[f32]) -> Option<String> {
     if expected.len() != found.len() {
         return Some(format!("has {} elements, not {}", found.len(), expected.len()));
     }
-    // Where the nodes give NaN, as for a softmax over nothing, there is no right answer.
-    let mut pairs = expected.iter().zip(found).filter(|(expected, _)| !expected.is_nan());
+    // NaN and infinity are beyond any tolerance, on either side.
+    let mut pairs = expected.iter().zip(found);
     let (expected, found) =
         pairs.find(|&(&wanted, &found)| Plan::error(wanted, found) > TOLERANCE)?;
     Some(format!("is {found} by the recognised layers, but {expected} by the original nodes"))
