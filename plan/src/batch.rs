@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use crate::{Call, Extent, Plan, Tensor};
+use crate::{Call, Extent, Plan, Tensor, batch_factor};
 
 /// Several calls as one.
 #[derive(Clone, Debug)]
@@ -14,7 +14,7 @@ pub struct Batch {
 }
 
 fn is_batched(shape: &[Extent]) -> bool {
-    matches!(shape.first(), Some(Extent::Scaled(_, 0)))
+    batch_factor(shape).is_some()
 }
 
 /// The elements of a part of a batch.
@@ -68,11 +68,11 @@ impl Plan {
     /// The outputs for a part of the batch that gave these outputs.
     pub fn outputs_part(&self, outputs: &[Tensor<f32>], range: Range<u32>) -> Vec<Tensor<f32>> {
         let cut = |(output, tensor): (&crate::Output, &Tensor<f32>)| {
-            let Some(&Extent::Scaled(factor, 0)) = output.shape.first() else {
+            let Some(factor) = batch_factor(&output.shape) else {
                 return tensor.clone();
             };
-            let data = part(&output.shape, &tensor.data, tensor.shape[0] as u32 / factor, &range);
-            Tensor { shape: [&[range.len() * factor as usize], &tensor.shape[1..]].concat(), data }
+            let data = part(&output.shape, &tensor.data, (tensor.shape[0] / factor) as u32, &range);
+            Tensor { shape: [&[range.len() * factor], &tensor.shape[1..]].concat(), data }
         };
         self.outputs.iter().zip(outputs).map(cut).collect()
     }

@@ -20,5 +20,5 @@ pub use batch::Batch;
 pub use call::{Call, Tensor};
 pub use error::{Error, Result};
 pub use plan::*;
-pub use sizes::element_count;
+pub use sizes::{batch_factor, element_count};
 pub use text::{Choice, Question};

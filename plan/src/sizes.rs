@@ -40,3 +40,11 @@ impl Extent {
 pub fn element_count(shape: &[Extent], dims: &[u32]) -> usize {
     shape.iter().fold(1, |count, extent| count.saturating_mul(extent.at(dims)))
 }
+
+/// How many rows a shape has for each unit of the batch, unless the whole batch shares it.
+pub fn batch_factor(shape: &[Extent]) -> Option<usize> {
+    match shape.first()? {
+        Extent::Scaled(factor, 0) => Some(*factor as usize),
+        _ => None,
+    }
+}

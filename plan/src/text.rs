@@ -24,12 +24,16 @@ pub struct Choice {
 }
 
 impl Question {
-    /// Takes options as `&str`, or as `Option<&str>` where some slots are empty.
-    pub fn new<'a, O>(context: &str, options: impl IntoIterator<Item = O>) -> Self
-    where
-        O: Into<Option<&'a str>>,
-    {
-        let options = options.into_iter().map(|option| option.into().map(String::from)).collect();
+    pub fn new(context: &str, options: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self::with_gaps(context, options.into_iter().map(Some))
+    }
+
+    /// A question in which some slots are empty.
+    pub fn with_gaps<S: Into<String>>(
+        context: &str,
+        slots: impl IntoIterator<Item = Option<S>>,
+    ) -> Self {
+        let options = slots.into_iter().map(|slot| slot.map(Into::into)).collect();
         Self { context: context.into(), options, truncate: false }
     }
 

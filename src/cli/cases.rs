@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 use indicatif::ProgressBar;
 use oneplan::cases::{Case, Request};
-use oneplan_format::{Call, Plan, Question, Tensor};
+use oneplan_format::{Call, Plan, Question, Tensor, batch_factor};
 use rayon::prelude::*;
 
 use crate::progress;
@@ -22,7 +22,22 @@ pub struct Ready {
     pub line: usize,
     pub call: Call,
     pub question: Option<Question>,
+    /// How often the call holds the case. Text fills every row where a file fixes its batch.
+    pub copies: usize,
     pub expected: Vec<(String, Tensor<f32>)>,
+}
+
+impl Ready {
+    /// The part of the call's outputs that answers the case.
+    pub fn own(&self, plan: &Plan, mut outputs: Vec<Tensor<f32>>) -> Vec<Tensor<f32>> {
+        for (output, tensor) in plan.outputs.iter().zip(&mut outputs) {
+            if batch_factor(&output.shape).is_some_and(|factor| factor % self.copies == 0) {
+                tensor.shape[0] /= self.copies;
+                tensor.data.truncate(tensor.data.len() / self.copies);
+            }
+        }
+        outputs
+    }
 }
 
 pub struct Reader<'a> {
@@ -136,8 +151,11 @@ impl Encoder<'_> {
             }
             _ => case.call(self.plan)?,
         };
+        let mut factors = self.plan.inputs.iter().filter_map(|input| batch_factor(&input.shape));
+        let is_text = !matches!(case.request, Request::Tensors(_));
+        let copies = factors.next().filter(|_| is_text).unwrap_or(1);
         let question = if let Request::Question(asked) = case.request { Some(asked) } else { None };
-        Ok(Ready { line, call, question, expected: case.expected })
+        Ok(Ready { line, call, question, copies, expected: case.expected })
     }
 }
 

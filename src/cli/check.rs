@@ -57,6 +57,9 @@ pub fn run(args: Args) -> Result<Verdict> {
         let outcome = Outcome { path, result: examine(path, &options) };
         match (&outcome.result, args.json) {
             (_, true) => {}
+            (Err(error @ Error::Unreadable { .. }), _) if args.models.len() == 1 => {
+                note(format_args!("error: {error}"));
+            }
             (Err(Error::Unreadable { .. }), _) => note(format_args!("error: {}", outcome.text())),
             _ => print(outcome.text())?,
         }

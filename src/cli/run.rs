@@ -74,10 +74,8 @@ pub fn run(args: Args) -> Result<Verdict> {
                 answers.collect::<Result<_, _>>()?
             }
         };
-        let lines = window
-            .par_iter()
-            .zip(&answers)
-            .map(|(case, outputs)| line(&source.plan, case, outputs));
+        let lines =
+            window.par_iter().zip(answers).map(|(case, outputs)| line(&source.plan, case, outputs));
         let lines: Vec<_> = lines.collect();
         let text: Vec<_> = lines.iter().map_while(|line| line.as_deref().ok()).collect();
         match reader.progress.suspend(|| io::stdout().write_all(&text.concat())) {
@@ -113,7 +111,8 @@ fn engine(source: &Source, device: Device) -> Result<(Engine, usize)> {
     Ok((Engine::Cpu(source.oracle()?), 32 * rayon::current_num_threads()))
 }
 
-fn line(plan: &Plan, case: &Ready, outputs: &[Tensor<f32>]) -> Result<Vec<u8>> {
+fn line(plan: &Plan, case: &Ready, outputs: Vec<Tensor<f32>>) -> Result<Vec<u8>> {
+    let outputs = &case.own(plan, outputs);
     let mut line = Vec::new();
     let mut serializer = serde_json::Serializer::new(&mut line);
     let mut object = serializer.serialize_map(None)?;

@@ -121,7 +121,7 @@ fn generated(plan: &Plan) -> Vec<Ready> {
             _ => Padding::Ragged,
         };
         let call = generator.call(plan, dims.collect(), padding);
-        Ready { line, call, question: None, expected: Vec::new() }
+        Ready { line, call, question: None, copies: 1, expected: Vec::new() }
     };
     (1..=FEW).map(case).collect()
 }
@@ -137,7 +137,8 @@ fn expect_reference(source: &Source, oracle: &OnceCell<Oracle>, cases: &mut [Rea
     };
     cases.par_iter_mut().filter(|case| case.expected.is_empty()).try_for_each(|case| {
         let names = source.plan.outputs.iter().map(|output| output.name.clone());
-        case.expected = names.zip(oracle.run(&source.plan, &case.call)?).collect();
+        let outputs = oracle.run(&source.plan, &case.call)?;
+        case.expected = names.zip(case.own(&source.plan, outputs)).collect();
         Ok(())
     })
 }
@@ -150,7 +151,7 @@ fn try_variant(source: &Source, gpu: &Gpu, variant: &Variant, cases: &[Ready]) -
         for case in cases {
             match player.run_blocking(&case.call) {
                 Err(Error::Unsupported) => {}
-                outputs => tally.judge(player.plan(), case, &outputs?)?,
+                outputs => tally.judge(player.plan(), case, outputs?)?,
             }
         }
         anyhow::Ok(())
@@ -170,10 +171,11 @@ impl Tally {
         cases
             .iter()
             .zip(answers)
-            .try_for_each(|(case, outputs)| self.judge(player.plan(), case, &outputs))
+            .try_for_each(|(case, outputs)| self.judge(player.plan(), case, outputs))
     }
 
-    fn judge(&mut self, plan: &Plan, case: &Ready, outputs: &[Tensor<f32>]) -> Result<()> {
+    fn judge(&mut self, plan: &Plan, case: &Ready, outputs: Vec<Tensor<f32>>) -> Result<()> {
+        let outputs = &case.own(plan, outputs);
         let worst = Worst::of(plan, outputs, &case.expected).map_err(|why| anyhow!(why));
         let worst = worst.with_context(|| format!("the \"outputs\" of line {}", case.line))?;
         self.cases += 1;

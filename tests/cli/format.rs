@@ -66,7 +66,7 @@ fn a_plan_past_the_limits_is_refused() {
 
 #[test]
 fn probabilities_cover_the_filled_slots_alone() {
-    let question = Question::new("", [Some("a"), None, Some("b")]);
+    let question = Question::with_gaps("", [Some("a"), None, Some("b")]);
     let logits = Tensor { shape: vec![1, 4], data: vec![0.0, 9.0, 3f32.ln(), 9.0] };
     let choice = question.choice(&[logits]).unwrap();
     assert_eq!(choice.index, 2);
@@ -115,7 +115,7 @@ fn exercise(plan: &Plan) {
         }
         let outputs = plan.split_result(dims, &vec![0.0; plan.result_words(dims)]);
         plan.append_outputs(&mut plan.outputs_part(&outputs, 0..1), outputs.clone());
-        let question = Question::new("abc", [None, Some("de")]);
+        let question = Question::with_gaps("abc", [None, Some("de")]);
         let _ = (plan.encode(&question), question.choice(&outputs));
     }
 }

@@ -80,3 +80,23 @@ fn zoo_connect4_agrees_on_a_sample_of_the_positions() {
         }
     }
 }
+
+/// The two files hold the same weights.
+#[test]
+#[ignore = "needs ONEPLAN_ZOO"]
+fn zoo_text_gets_one_answer_whatever_batch_the_file_fixes() {
+    let folder = Folder::with(&[]);
+    folder.copy(&zoo("core/base.onnx"), "one.onnx");
+    folder.copy(&zoo("exporters/int64-batch3.onnx"), "three.onnx");
+    let cases = r#"{"context": "héj", "options": ["a", null, "bc"]}
+        {"context": "", "options": ["d", "e"]}"#;
+    let logits = |line: String| {
+        let lines = folder.feed(&line, cases).exits(0).lines();
+        lines.iter().flat_map(|line| numbers(&line["outputs"]["logits"])).collect::<Vec<_>>()
+    };
+    let expected = logits("run one.onnx --device cpu".into());
+    for device in DEVICES {
+        assert_close(&logits(format!("run three.onnx --device {device}")), &expected);
+    }
+    folder.feed("verify three.onnx --input -", cases).exits(0);
+}

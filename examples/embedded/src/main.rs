@@ -7,7 +7,7 @@ fn main() -> Result<(), Error> {
     let columns: Vec<_> = (1..=7).map(|column| format!("column {column}")).collect();
     // The opponent has three stones in column 3.
     let board = "2:..tm.....tm.....t.........................";
-    let choice = player.choose_blocking(&Question::new(board, columns.iter().map(String::as_str)))?;
+    let choice = player.choose_blocking(&Question::new(board, &columns))?;
     println!("{}", columns[choice.index]);
     Ok(())
 }
