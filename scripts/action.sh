@@ -2,11 +2,11 @@
 # The body of action.yml: checks $MODELS with $OPTIONS, and their plans if $PLANS is true.
 set -eo pipefail
 
-read -rd '' -a options <<<"$OPTIONS" || true
+read -rd '' -a options <<<"${OPTIONS-}" || true
 # Splitting at line ends alone keeps paths with spaces whole while patterns expand.
 IFS=$'\r\n'
 # shellcheck disable=SC2206
-models=($MODELS)
+models=(${MODELS:?names no files})
 
 "$ONEPLAN" check --annotate --summary "$GITHUB_STEP_SUMMARY" "${options[@]}" -- "${models[@]}"
 

@@ -16,7 +16,7 @@ mkdir models crates
 cp source/plans/connect4.{onnx,jsonl} models
 
 # Each way in must block the three stones in column 3 of the second position.
-expect_block() { tee /dev/stderr | grep -c 'column 3' >/dev/null; }
+expect_block() { grep 'column 3'; }
 
 main_job() {
   rm -f models/*.plan.json

@@ -11,8 +11,8 @@ use oneplan_format::{Call, Plan};
 use oneplan_runtime::{Error, Gpu, Player};
 use serde::Serialize;
 
-use crate::options::{Flags, named_size};
-use crate::source::{Source, describe};
+use crate::options::named_size;
+use crate::source::{self, Source, describe};
 use crate::{Verdict, cases, note, print, progress};
 
 const WARM_UPS: usize = 20;
@@ -34,8 +34,6 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A .plan.json file, or an .onnx file to compile in memory
-    plan: PathBuf,
     /// Time these cases, one call each [default: generated ones]
     #[arg(short, long, value_name = "CASES.jsonl", conflicts_with_all = ["batch", "size"])]
     input: Option<PathBuf>,
@@ -58,7 +56,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    flags: Flags,
+    source: source::Args,
 }
 
 #[derive(Serialize)]
@@ -108,7 +106,7 @@ fn milliseconds(time: Duration) -> f64 {
 }
 
 pub fn run(args: Args) -> Result<Verdict> {
-    let source = Source::open(&args.plan, &args.flags)?;
+    let source = args.source.open()?;
     let gpu = Gpu::open()?;
     let count = args.calls.unwrap_or(if gpu.is_software() { 5 } else { 500 });
     let calls = calls(&args, &source, count.into())?;

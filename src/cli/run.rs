@@ -11,8 +11,7 @@ use rayon::prelude::*;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::cases::{Reader, Ready, gpu_window};
-use crate::options::Flags;
-use crate::source::{Source, describe};
+use crate::source::{self, Source, describe};
 use crate::{Verdict, note};
 
 const EXAMPLES: &str = r#"A case is one line of JSON, in one of these forms:
@@ -28,8 +27,6 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A .plan.json file, or an .onnx file to compile in memory
-    plan: PathBuf,
     /// The cases [default: standard input]
     #[arg(short, long, value_name = "CASES.jsonl")]
     input: Option<PathBuf>,
@@ -39,7 +36,7 @@ pub struct Args {
     #[arg(long)]
     truncate: bool,
     #[command(flatten)]
-    flags: Flags,
+    source: source::Args,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -58,7 +55,7 @@ enum Engine {
 }
 
 pub fn run(args: Args) -> Result<Verdict> {
-    let source = Source::open(&args.plan, &args.flags)?;
+    let source = args.source.open()?;
     let mut reader =
         Reader::open(args.input.as_deref(), &source.plan, &source.path, args.truncate)?;
     let (mut engine, most) = engine(&source, args.device)?;

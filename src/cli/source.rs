@@ -1,7 +1,7 @@
 //! A plan with its files, read from disk or compiled on the spot.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
@@ -18,12 +18,21 @@ pub struct Source {
     pub files: Vec<Bytes>,
 }
 
-impl Source {
-    pub fn open(path: &Path, flags: &Flags) -> Result<Self> {
-        let options = flags.options();
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// A .plan.json file, or an .onnx file to compile in memory
+    plan: PathBuf,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+impl Args {
+    pub fn open(&self) -> Result<Source> {
+        let (path, options) = (&self.plan, self.flags.options());
         if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx")) {
             let oneplan::Compiled { plan, files, .. } = oneplan::compile_file(path, &options)?;
-            return Ok(Self { path: path.into(), plan, files });
+            return Ok(Source { path: path.into(), plan, files });
         }
         if options != Options::default() {
             bail!(
@@ -31,9 +40,11 @@ impl Source {
             );
         }
         let (plan, files) = Plan::read(path)?;
-        Ok(Self { path: path.into(), plan, files: files.into_iter().map(Bytes::from).collect() })
+        Ok(Source { path: path.into(), plan, files: files.into_iter().map(Bytes::from).collect() })
     }
+}
 
+impl Source {
     pub fn player(&self, gpu: &Gpu) -> Result<Player> {
         Ok(Player::load(gpu, self.plan.clone(), &self.files)?)
     }

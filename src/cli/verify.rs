@@ -13,8 +13,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::cases::{Reader, Ready, gpu_window};
-use crate::options::Flags;
-use crate::source::{Source, describe};
+use crate::source::{self, Source, describe};
 use crate::{Verdict, print};
 
 /// How many cases are generated, and how many each variant answers by itself.
@@ -31,8 +30,6 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A .plan.json file, or an .onnx file to compile in memory
-    plan: PathBuf,
     /// The cases, or - for standard input [default: generated ones]
     #[arg(short, long, value_name = "CASES.jsonl")]
     input: Option<PathBuf>,
@@ -43,7 +40,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    flags: Flags,
+    source: source::Args,
 }
 
 #[derive(Serialize)]
@@ -76,7 +73,7 @@ struct VariantReport {
 }
 
 pub fn run(args: Args) -> Result<Verdict> {
-    let source = Source::open(&args.plan, &args.flags)?;
+    let source = args.source.open()?;
     let gpu = Gpu::open()?;
     let (mut player, oracle) = (source.player(&gpu)?, OnceCell::new());
     let (mut all, mut first) = (Tally::default(), Vec::new());
