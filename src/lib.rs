@@ -20,6 +20,8 @@ pub mod reference;
 pub mod recognise;
 pub mod tidy;
 
+#[cfg(feature = "css")]
+pub mod css;
 pub mod emit;
 pub mod quantize;
 pub mod schedule;

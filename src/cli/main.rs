@@ -4,6 +4,7 @@ mod bench;
 mod cases;
 mod check;
 mod compile;
+mod css;
 mod inspect;
 mod markup;
 mod options;

@@ -20,7 +20,7 @@ pub struct Tokenizer {
 }
 
 /// The file beside a model or plan, or one folder up, where the Hugging Face hub keeps it.
-fn find(model: &Path) -> Option<PathBuf> {
+pub fn find(model: &Path) -> Option<PathBuf> {
     let places = [model.with_file_name(FILE), model.with_file_name("..").join(FILE)];
     places.into_iter().find(|path| path.is_file())
 }

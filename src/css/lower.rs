@@ -1,0 +1,242 @@
+//! Restates each layer as operations on one row.
+
+use std::collections::HashMap;
+
+use itertools::{Itertools, izip};
+use oneplan_css::{Bank, Expr, MOST_OUTPUTS, Machine, Value};
+
+use super::columns;
+use super::passes::Passes;
+use crate::Result;
+use crate::layers::{Attention, Condition, Formula, Hidden, Ids, Kind, LayerId, Test};
+use crate::scalar::Unary;
+
+pub struct Lowering<'p> {
+    pub machine: Machine,
+    /// The id that the current row looks up, if the page makes it and no input holds it.
+    pub token: Option<Expr>,
+    passes: &'p Passes<'p>,
+    ranges: Vec<Vec<f32>>,
+    inputs: Vec<Vec<Expr>>,
+    /// The layers whose current row the pass has at hand.
+    values: HashMap<LayerId, Value>,
+    /// By layer and number of heads.
+    banks: HashMap<(LayerId, usize), Bank>,
+}
+
+impl<'p> Lowering<'p> {
+    pub fn new(passes: &'p Passes, ranges: Vec<Vec<f32>>, inputs: Vec<Vec<Expr>>) -> Result<Self> {
+        let rows = passes.order.iter().map(|&id| passes.rows(id)).fold(1, usize::max);
+        let machine = Machine::new(rows, passes.narrowest_head())?;
+        let (values, banks) = Default::default();
+        Ok(Self { machine, token: None, passes, ranges, inputs, values, banks })
+    }
+
+    /// Lowers the wanted layers, and leaves the last pass open.
+    pub fn lower(&mut self, wanted: impl Fn(LayerId) -> bool) -> Result<()> {
+        let passes = self.passes;
+        let order: Vec<_> = passes.order.iter().copied().filter(|&id| wanted(id)).collect();
+        let mut rows_before = None;
+        for pass in order.chunk_by(|&a, &b| passes.pass(a) == passes.pass(b)) {
+            if let Some(rows) = rows_before.replace(passes.rows(pass[0])) {
+                self.machine.end_pass(rows);
+                self.values.clear();
+            }
+            for (at, &id) in pass.iter().enumerate() {
+                if !self.values.contains_key(&id) {
+                    let value = self.layer(id, &pass[at + 1..])?;
+                    self.keep(id, value);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The current row of a layer, from this pass or from a bank.
+    pub fn operand(&mut self, layer: LayerId) -> Result<Value> {
+        if !self.values.contains_key(&layer) {
+            let own = (0..self.passes.rows(layer)).map(|row| Expr::row().equals(row));
+            let value = self.machine.mix(&[own.collect()], self.banks[&(layer, 1)])?;
+            self.values.insert(layer, value);
+        }
+        Ok(self.values[&layer])
+    }
+
+    fn keep(&mut self, id: LayerId, value: Value) {
+        self.values.insert(id, value);
+        for heads in self.passes.stores(id) {
+            let bank = self.machine.store(value, self.passes.rows(id), heads, &self.ranges[id]);
+            self.banks.insert((id, heads), bank);
+        }
+    }
+
+    fn layer(&mut self, id: LayerId, later: &[LayerId]) -> Result<Value> {
+        let (dims, rows) = (self.passes.dims, self.passes.rows(id));
+        let layer = &self.passes.model.layers[id];
+        Ok(match &layer.kind {
+            Kind::Embed { ids: Ids::Input(input), table } => {
+                let entry = self
+                    .token
+                    .clone()
+                    .unwrap_or_else(|| by_row(rows, |row| self.input(*input, row)));
+                self.machine.look_up(entry, &columns::of_table(table, table.shape[0])?)?
+            }
+            Kind::AddPositions { x, table, period } => {
+                let (x, period) = (self.operand(*x)?, period.at(dims));
+                let table = columns::of_table(table, period)?;
+                let position = self.machine.look_up(Expr::row().modulo(period), &table)?;
+                let sums = self.pairs(x, position, |a, b| a + b);
+                self.machine.value(sums)
+            }
+            Kind::Add { a, b } => {
+                let (a, b) = (self.operand(*a)?, self.operand(*b)?);
+                let sums = self.pairs(a, b, |a, b| a + b);
+                self.machine.value(sums)
+            }
+            Kind::Dot { a, b, scale } => {
+                let (a, b) = (self.operand(*a)?, self.operand(*b)?);
+                let dot = Expr::sum(self.pairs(a, b, |a, b| a * b));
+                self.machine.value([dot * *scale])
+            }
+            Kind::Norm { x, gain, shift, epsilon } => {
+                let (x, shift) = (self.operand(*x)?, columns::or_zeros(shift, layer.width)?);
+                self.machine.norm(x, &columns::finite(gain)?, &shift, *epsilon)
+            }
+            Kind::Linear { x, .. } => self.linears(*x, id, later)?,
+            Kind::Activation { x, formula } => self.each(*x, |x| applied(formula, &x))?,
+            Kind::Fill { x, kept, value } => {
+                let kept = self.machine.pin(by_row(rows, |row| self.holds(kept, row)));
+                self.each(*x, |x| kept.clone().select(x, *value))?
+            }
+            Kind::Attention(attention) => self.attention(attention)?,
+            Kind::Mean { x, length, counted, floor } => {
+                let counted = counted.as_ref().unwrap_or(&Condition::Always(true));
+                let counts =
+                    |row| Expr::row().equals(row / length.at(dims)) * self.holds(counted, row);
+                let counts: Vec<_> = (0..self.passes.rows(*x)).map(counts).collect();
+                let count = self.machine.pin(Expr::sum(counts.clone()).max(*floor));
+                let weights = counts.into_iter().map(|counts| counts / count.clone());
+                self.machine.mix(&[weights.collect()], self.banks[&(*x, 1)])?
+            }
+            Kind::First { x, length } => {
+                let weights = (0..self.passes.rows(*x))
+                    .map(|row| (Expr::row() * length.at(dims)).equals(row));
+                self.machine.mix(&[weights.collect()], self.banks[&(*x, 1)])?
+            }
+            Kind::Embed { .. } | Kind::Softmax { .. } | Kind::UnitLength { .. } => {
+                unreachable!("passes refuse these")
+            }
+        })
+    }
+
+    fn pairs(&mut self, a: Value, b: Value, combine: fn(Expr, Expr) -> Expr) -> Vec<Expr> {
+        izip!(self.machine.spelling(a), self.machine.spelling(b))
+            .map(|(a, b)| combine(a, b))
+            .collect()
+    }
+
+    fn each(&mut self, x: LayerId, change: impl Fn(Expr) -> Expr) -> Result<Value> {
+        let x = self.operand(x)?;
+        let x = self.machine.elements(x);
+        Ok(self.machine.value(x.into_iter().map(change)))
+    }
+
+    /// Later linear layers of the same operand share the step, as far as the bus holds them.
+    fn linears(&mut self, x: LayerId, first: LayerId, later: &[LayerId]) -> Result<Value> {
+        let (mut all, mut biases, mut runs) = (Vec::new(), Vec::new(), Vec::new());
+        for &id in [first].iter().chain(later) {
+            let layer = &self.passes.model.layers[id];
+            let fits = !self.values.contains_key(&id) && all.len() + layer.width <= MOST_OUTPUTS;
+            if let Kind::Linear { x: own, matrix, bias } = &layer.kind
+                && *own == x
+                && (id == first || fits)
+            {
+                let (columns, bias) = columns::of_linear(matrix, bias)?;
+                runs.push((id, all.len()..all.len() + layer.width));
+                all.extend(columns);
+                biases.extend(bias);
+            }
+        }
+        let x = self.operand(x)?;
+        let sums = self.machine.product(x, &all, &biases)?;
+        let sums = self.machine.spelling(sums);
+        let values = runs
+            .into_iter()
+            .map(|(id, run)| (id, self.machine.value(sums[run].to_vec())))
+            .collect_vec();
+        values[1..].iter().for_each(|&(id, value)| self.keep(id, value));
+        Ok(values[0].1)
+    }
+
+    fn attention(&mut self, attention: &Attention) -> Result<Value> {
+        let [queries, keys] =
+            [&attention.queries, &attention.keys].map(|size| size.at(self.passes.dims));
+        let [key, value] =
+            [attention.key, attention.value].map(|x| self.banks[&(x, attention.heads)]);
+        let query = self.operand(attention.query)?;
+        let dots = self.machine.dots(query, key)?;
+
+        let mask = attention.mask.as_ref();
+        let mut sights = Vec::new();
+        for row in 0..self.passes.rows(attention.key) {
+            let mut visible = mask.map_or(1.into(), |mask| self.holds(&mask.visible, row));
+            if mask.is_some_and(|mask| mask.causal) {
+                visible = visible * Expr::from(row % keys).below(Expr::row().modulo(queries) + 1);
+            }
+            let in_run = Expr::row().quotient(queries).equals(row / keys);
+            sights.push([visible, in_run].map(|truth| self.machine.pin(truth)));
+        }
+        let masked = |(dot, [visible, in_run]): (Expr, [Expr; 2])| {
+            let score = dot * attention.scale;
+            match mask.map_or(Hidden::Excluded, |mask| mask.hidden) {
+                Hidden::Excluded => (score, in_run * visible),
+                Hidden::Replaced(number) => (visible.select(score, number), in_run),
+                Hidden::Shifted(number) => (score + visible.select(0, number), in_run),
+            }
+        };
+        let head = |dots: Vec<Expr>| {
+            self.machine.softmax(izip!(dots, sights.clone()).map(masked).collect())
+        };
+        let weights: Vec<_> = dots.into_iter().map(head).collect();
+        Ok(self.machine.mix(&weights, value)?)
+    }
+
+    fn input(&self, input: usize, row: usize) -> Expr {
+        self.inputs[input][row % self.inputs[input].len()].clone()
+    }
+
+    fn holds(&self, condition: &Condition, row: usize) -> Expr {
+        let (test, then, otherwise) = match condition {
+            Condition::Always(answer) => return usize::from(*answer).into(),
+            Condition::If { test, then, otherwise } => (test, then, otherwise),
+        };
+        let passes = match test {
+            Test::Equals { input, value } => self.input(*input, row).equals(*value as f32),
+            Test::Below { input, value } => self.input(*input, row).below(*value as f32),
+            Test::Starts { period } => {
+                usize::from(row.is_multiple_of(period.at(self.passes.dims))).into()
+            }
+        };
+        passes.select(self.holds(then, row), self.holds(otherwise, row))
+    }
+}
+
+/// The current row's number, of one for each row.
+fn by_row(rows: usize, number: impl Fn(usize) -> Expr) -> Expr {
+    Expr::sum((0..rows).map(|row| Expr::row().equals(row) * number(row)))
+}
+
+fn applied(formula: &Formula, x: &Expr) -> Expr {
+    match formula {
+        Formula::X => x.clone(),
+        Formula::Number(number) => (*number).into(),
+        Formula::Add(a, b) => applied(a, x) + applied(b, x),
+        Formula::Mul(a, b) => applied(a, x) * applied(b, x),
+        Formula::Apply(Unary::Erf, a) => applied(a, x).erf(),
+        Formula::Apply(Unary::Relu, a) => applied(a, x).max(0),
+        Formula::Apply(Unary::Sigmoid, a) => applied(a, x).sigmoid(),
+        Formula::Apply(Unary::Softplus, a) => applied(a, x).softplus(),
+        Formula::Apply(Unary::Tanh, a) => applied(a, x).tanh(),
+        Formula::Apply(other, _) => unreachable!("no formula applies {other:?}"),
+    }
+}

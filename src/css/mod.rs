@@ -1,0 +1,97 @@
+//! The second target: layers become a page that runs on CSS and fonts, with no script.
+
+mod calibrate;
+mod columns;
+mod form;
+mod lower;
+mod passes;
+mod vocabulary;
+
+pub use form::{Field, Form};
+use oneplan_css::{Expr, Writer};
+pub use oneplan_css::{File, Sampling};
+
+use self::lower::Lowering;
+use self::passes::Passes;
+use crate::layers::{BATCH, Ids, InputId, Kind, Model};
+use crate::{Compiled, Error, Result};
+
+/// A page where a form's lists make the question for an option scorer, which marks its choice.
+pub fn scorer(compiled: &Compiled, form: &Form) -> Result<Vec<File>> {
+    const SAMPLES: u64 = 64;
+    let (model, bound) = (&compiled.model, form.bound(&compiled.plan, &compiled.stem)?);
+    let passes = Passes::of_scorer(model, &bound.dims)?;
+    let samples = (0..SAMPLES).map(|seed| form.sample(&compiled.plan, seed));
+    let ranges = calibrate::ranges(model, &bound.dims, samples.collect::<Result<_>>()?)?;
+    let mut lowering = Lowering::new(&passes, ranges, bound.inputs)?;
+    let output = model.outputs[0].layer;
+    lowering.lower(|_| true)?;
+    let score = lowering.operand(output)?;
+    let score = lowering.machine.spelling(score).remove(0);
+    Ok(bound.scorer.page(lowering.machine, score)?)
+}
+
+/// A page where a causal language model continues a typed prompt, up to its greatest length.
+/// `tokenizer` is the text of the model's `tokenizer.json`.
+pub fn writer(model: &Model, tokenizer: &str, title: &str) -> Result<Vec<File>> {
+    const SAMPLES: usize = 8;
+    let size = |(at, dim): (usize, &crate::layers::Dim)| if at == BATCH { 1 } else { dim.max };
+    let dims: Vec<_> = model.dims.iter().enumerate().map(size).collect();
+    let passes = Passes::of_writer(model, &dims)?;
+    let output = model.outputs[0].layer;
+    let (rows, tokens) = (passes.rows(output), model.layers[output].width);
+    let (Kind::Linear { x, matrix, bias }, Some(ids)) =
+        (&model.layers[output].kind, token_input(model, tokens))
+    else {
+        return Err(neither("its first output is not a logit for each entry of its embedding"));
+    };
+    let vocabulary = vocabulary::read(tokenizer, tokens)?;
+
+    // Every other input is a mask, and a text without padding is all ones there.
+    let length =
+        |input: &crate::layers::Input| input.shape.iter().map(|size| size.at(&dims)).product();
+    let ones: Vec<_> = model.inputs.iter().map(|input| vec![1; length(input)]).collect();
+    let mut random = fastrand::Rng::with_seed(0);
+    let sample = |_| {
+        let mut inputs = ones.clone();
+        inputs[ids].fill_with(|| random.i32(0..tokens as i32));
+        inputs
+    };
+    let ranges = calibrate::ranges(model, &dims, (0..SAMPLES).map(sample).collect())?;
+    let inputs = ones.iter().map(|input| vec![Expr::from(1); input.len()]).collect();
+
+    let mut lowering = Lowering::new(&passes, ranges, inputs)?;
+    let (writer, token) = Writer::new(&mut lowering.machine, vocabulary, rows);
+    lowering.token = Some(token);
+    lowering.lower(|layer| layer != output)?;
+    let (x, (columns, bias)) = (lowering.operand(*x)?, columns::of_linear(matrix, bias)?);
+    Ok(writer.page(lowering.machine, title, x, &columns, &bias)?)
+}
+
+/// The one input that is looked up, if it takes all the tokens and all other inputs are masks.
+fn token_input(model: &Model, tokens: usize) -> Option<InputId> {
+    let mut tables = model.layers.iter().filter_map(|layer| match &layer.kind {
+        Kind::Embed { ids: Ids::Input(input), table } => Some((*input, table.shape[0])),
+        _ => None,
+    });
+    let (ids, entries) = tables.next()?;
+    let mut conditions = model.layers.iter().filter_map(|layer| layer.kind.condition());
+    let masks_by_token = conditions.any(|condition| condition.inputs().contains(&ids));
+    (entries == tokens && tables.next().is_none() && !masks_by_token).then_some(ids)
+}
+
+fn neither(difference: &str) -> Error {
+    Error::refused(
+        format!("a page runs an option scorer or a causal language model, but {difference}"),
+        "compile it for WebGPU, which is the default target",
+    )
+}
+
+impl From<oneplan_css::Error> for Error {
+    fn from(error: oneplan_css::Error) -> Self {
+        Self::refused(
+            error.to_string(),
+            "lower its dimensions with --dim, or compile it for WebGPU",
+        )
+    }
+}

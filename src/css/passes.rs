@@ -1,0 +1,146 @@
+//! Sorts layers into passes. A page works on one row at a time, so a layer that reads all rows of
+//! another must wait for a later pass, unless it only ever looks back.
+
+use std::collections::BTreeSet;
+
+use super::neither;
+use crate::error::Quoted;
+use crate::layers::{Attention, Hidden, Ids, Kind, LayerId, Mask, Model};
+use crate::{Error, Refusal, Result};
+
+/// A hidden key's score must be at least this far down for the key to get no weight.
+const HIDING: f32 = -1e4;
+
+pub struct Passes<'m> {
+    pub model: &'m Model,
+    pub dims: &'m [usize],
+    /// The layers that the first output needs, in the order that they run.
+    pub order: Vec<LayerId>,
+    /// How many passes must end before each layer runs.
+    levels: Vec<usize>,
+}
+
+/// The operands of which a layer reads its own row, and those that it reads across rows, with the
+/// rows that it expects of them and its number of heads.
+type Reads = (Vec<LayerId>, Vec<(LayerId, usize, usize)>);
+
+impl<'m> Passes<'m> {
+    pub fn of_scorer(model: &'m Model, dims: &'m [usize]) -> Result<Self> {
+        let passes = Self::new(model, dims, 1)?;
+        match model.layers[model.outputs[0].layer].width {
+            1 => Ok(passes),
+            _ => Err(neither("its first output is not one score for each option")),
+        }
+    }
+
+    pub fn of_writer(model: &'m Model, dims: &'m [usize]) -> Result<Self> {
+        let passes = Self::new(model, dims, 0)?;
+        let rows = passes.rows(model.outputs[0].layer);
+        let looks_back = |id: LayerId| match &model.layers[id].kind {
+            Kind::Attention(Attention {
+                mask: Some(Mask { causal, hidden, .. }), keys, ..
+            }) => {
+                let hides = match *hidden {
+                    Hidden::Excluded => true,
+                    Hidden::Replaced(score) | Hidden::Shifted(score) => score <= HIDING,
+                };
+                *causal && hides && keys.at(dims) == rows
+            }
+            _ => passes.reads(id).1.is_empty(),
+        };
+        if !passes.order.iter().all(|&id| passes.rows(id) == rows && looks_back(id)) {
+            return Err(neither("its positions can see later ones, or its batch is fixed above 1"));
+        }
+        Ok(passes)
+    }
+
+    /// `wait` is the number of passes by which reading across rows lags behind.
+    fn new(model: &'m Model, dims: &'m [usize], wait: usize) -> Result<Self> {
+        let mut passes = Self { model, dims, order: Vec::new(), levels: Vec::new() };
+        for id in 0..model.layers.len() {
+            let (own, across) = passes.reads(id);
+            let across = across.iter().map(|&(operand, ..)| passes.levels[operand] + wait);
+            let level =
+                own.iter().map(|&operand| passes.levels[operand]).chain(across).fold(0, usize::max);
+            passes.levels.push(level);
+        }
+        let mut pending = BTreeSet::from([model.outputs[0].layer]);
+        let mut order = Vec::new();
+        while let Some(id) = pending.pop_last() {
+            passes.admit(id)?;
+            pending.extend(model.layers[id].kind.operands());
+            order.push(id);
+        }
+        order.sort_by_key(|&id| (passes.pass(id), id));
+        Ok(Self { order, ..passes })
+    }
+
+    pub fn rows(&self, layer: LayerId) -> usize {
+        self.model.layers[layer].rows.at(self.dims)
+    }
+
+    /// The same for the layers of one pass, and less for those of an earlier one.
+    pub fn pass(&self, layer: LayerId) -> (usize, usize) {
+        (self.levels[layer], self.rows(layer))
+    }
+
+    /// The numbers of heads with which a layer is read from outside its own row and pass.
+    pub fn stores(&self, layer: LayerId) -> BTreeSet<usize> {
+        let mut heads = BTreeSet::new();
+        for &reader in &self.order {
+            let (own, across) = self.reads(reader);
+            heads.extend(
+                (own.contains(&layer) && self.pass(reader) != self.pass(layer)).then_some(1),
+            );
+            heads.extend(across.iter().filter(|read| read.0 == layer).map(|read| read.2));
+        }
+        heads
+    }
+
+    /// The channels of the narrowest head, or of the narrowest layer that is read across rows.
+    pub fn narrowest_head(&self) -> usize {
+        let across = self.order.iter().flat_map(|&id| self.reads(id).1);
+        across
+            .map(|(operand, _, heads)| self.model.layers[operand].width / heads)
+            .fold(usize::MAX, usize::min)
+    }
+
+    fn reads(&self, id: LayerId) -> Reads {
+        match &self.model.layers[id].kind {
+            Kind::Attention(Attention { query, key, value, queries, keys, heads, .. }) => {
+                let rows = self.rows(id) / queries.at(self.dims) * keys.at(self.dims);
+                (vec![*query], vec![(*key, rows, *heads), (*value, rows, *heads)])
+            }
+            Kind::Mean { x, length, .. } | Kind::First { x, length } => {
+                (Vec::new(), vec![(*x, self.rows(id) * length.at(self.dims), 1)])
+            }
+            kind => (kind.operands(), Vec::new()),
+        }
+    }
+
+    fn admit(&self, id: LayerId) -> Result<()> {
+        let (own, across) = self.reads(id);
+        let is_whole = own.iter().all(|&operand| self.rows(operand) == self.rows(id))
+            && across.iter().all(|&(operand, rows, _)| self.rows(operand) == rows);
+        let layer = &self.model.layers[id];
+        let trouble = match layer.kind {
+            _ if !is_whole => "shares an operand between rows",
+            Kind::Embed { ids: Ids::Count { .. }, .. }
+            | Kind::Softmax { .. }
+            | Kind::UnitLength { .. } => "has no counterpart in CSS",
+            // Its value would swamp the precision of whatever carried it further.
+            Kind::Fill { .. } if id != self.model.outputs[0].layer => {
+                "can only be a page's last layer"
+            }
+            _ => return Ok(()),
+        };
+        let difference = format!("a layer of the pattern {} {trouble}", Quoted(&layer.pattern));
+        let refusal =
+            Refusal::new(difference, "compile it for WebGPU, which is the default target");
+        Err(Error::from(Refusal {
+            node: layer.nodes.first().cloned(),
+            closest_pattern: Some(layer.pattern.clone()),
+            ..refusal
+        }))
+    }
+}
