@@ -60,21 +60,23 @@ pub fn emit(
         files.push((format!("{stem}.weights"), weights.side_file.clone()));
     }
     let module = sources.len();
+    let described = files.iter().map(|(path, bytes)| File::describing(path, bytes));
+    let all_files: Vec<_> = sources.into_iter().chain(described).collect();
     let layout = Layout { kernels, pages, own: FIRST_PAGE + weights.pages.len() };
     let mut plan = Plan {
         format: FORMAT,
         options: serde_json::Map::new(),
-        files: sources,
+
         dims: interface::dims(model),
         inputs: interface::inputs(model)?,
         outputs: interface::outputs(model)?,
         text: model.text.clone(),
         tolerance: tolerance(schedule.precision),
         kernels: layout.kernels.entries(module),
-        load: layout.load(weights, module + 1),
+        load: layout.load(weights, &all_files),
+        files: all_files,
         variants: Vec::new(),
     };
-    plan.files.extend(files.iter().map(|(path, bytes)| File::describing(path, bytes)));
 
     let probe = probe::probe(model, &plan, &schedule.variants[0].batch)?;
     let variant = |variant: &schedule::Variant| Variant {
@@ -121,14 +123,17 @@ struct Layout<'s> {
 }
 
 impl Layout<'_> {
-    fn load(&self, weights: &schedule::Packed, side_file: usize) -> Load {
+    fn load(&self, weights: &schedule::Packed, files: &[File]) -> Load {
         let upload = |upload: &schedule::Upload| {
             let file = match upload.origin {
                 Origin::File(file) => file,
-                Origin::SideFile => side_file,
+                Origin::SideFile => files.len() - 1,
             };
-            let to = upload.to;
-            Upload(file, upload.from as u64, to.size as u32, self.own + to.page, to.offset as u32)
+            let (from, to) = (upload.from as u64, upload.to);
+            // A runtime would have to copy a ragged length to pad it.
+            let whole = to.size.next_multiple_of(4);
+            let size = if from + whole as u64 <= files[file].size { whole } else { to.size };
+            Upload(file, from, size as u32, self.own + to.page, to.offset as u32)
         };
         let dispatches = weights.loads.iter().flat_map(|jobs| {
             let target = jobs[0].target.map(|page| FIRST_PAGE + page);

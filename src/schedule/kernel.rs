@@ -131,8 +131,8 @@ pub struct Codes {
     pub least: Slot,
     pub scale: Factor,
     pub zero: Factor,
-    /// The rows that share an entry of the factors' tables, unless all do.
-    pub block_rows: Option<usize>,
+    /// The rows that share an entry of the factors' tables.
+    pub block_rows: BlockRows,
     /// The quads that share one.
     pub block_quads: usize,
 }
@@ -142,6 +142,15 @@ pub struct Codes {
 pub enum Factor {
     Same { bits: Slot },
     Table { table: Matrix },
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "kind", content = "count", rename_all = "snake_case")]
+pub enum BlockRows {
+    All,
+    /// So many times four.
+    Fours(Slot),
+    Ones(Slot),
 }
 
 /// One change to a quad that starts as zero, or as a product's sum.

@@ -7,9 +7,10 @@
 {% macro factor(source, format, k, j, column) -%}
 {% if source.kind == "same" %}vec4u({{ source.bits }})
 {% else %}
-{% set line = "0" if not format.block_rows
-    else k ~ "/" ~ format.block_rows // 4 if format.block_rows % 4 == 0
-    else "(" ~ k ~ "*4+" ~ j ~ ")/" ~ format.block_rows %}
+{% set block = format.block_rows %}
+{% set line = "0" if block.kind == "all"
+    else k ~ "/" ~ block.count if block.kind == "fours"
+    else "(" ~ k ~ "*4+" ~ j ~ ")/" ~ block.count %}
 {% set table = source.table %}
 {{ unit(table.pages, table.at ~ "+" ~ line ~ "*" ~ table.pitch ~ "+" ~ column ~ "/" ~ format.block_quads) }}
 {% endif %}

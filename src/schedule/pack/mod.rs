@@ -15,7 +15,7 @@ pub use self::memory::{Origin, Upload};
 use self::memory::{Pages, Staging};
 use super::Precision;
 use super::job::Job;
-use super::kernel::{Codes, Factor, Format, Matrix, Slot};
+use super::kernel::{BlockRows, Codes, Factor, Format, Matrix, Slot};
 use crate::layers::{LayerId, Model};
 use crate::tensor::Dtype;
 use crate::weight::{Quantized, Recipe, Step, Weight};
@@ -145,8 +145,12 @@ impl Packer {
         let block_quads = if is_grouped { width.div_ceil(4) } else { 1 };
         let scale = self.factor(parts, is_grouped, |part| Some(&part.scale));
         let zero = self.factor(parts, is_grouped, |part| part.zero.as_ref());
-        let (block_rows, least) =
-            ((*height < rows).then_some(*height), Slot::Number(*least as u32));
+        let least = Slot::Number(*least as u32);
+        let block_rows = match height {
+            _ if *height >= rows => BlockRows::All,
+            _ if height.is_multiple_of(4) => BlockRows::Fours((height / 4).into()),
+            _ => BlockRows::Ones((*height).into()),
+        };
         let format =
             Format::Codes(Codes { bits, least, scale, zero, block_rows, block_quads }.into());
         let parts = parts.iter().map(|part| (Some(part.codes.clone()), part.codes.shape[1]));
