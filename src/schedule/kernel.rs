@@ -258,7 +258,7 @@ pub struct Rows {
 #[derive(Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Reduction {
-    Norm(Norm),
+    Norm(Box<Norm>),
     UnitLength { floor: f32 },
     Sum { scale: f32 },
 }

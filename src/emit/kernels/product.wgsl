@@ -2,7 +2,7 @@
     depth and quad `left` of its columns. Each weight goes from memory straight into the registers
     of the thread that needs it. `name` tells the products of one kernel apart. -#}
 {% from "basics" import count, repeat, spread %}
-{% from "weights" import decode, fetch, fetched_type, vector %}
+{% from "weights" import decode, fetch, fetched_type %}
 
 {# Runs the caller for each block of four by four weights that this thread takes in one turn. #}
 {% macro blocks(product, turn, top, left) %}

@@ -20,9 +20,11 @@ impl Lowering<'_, '_> {
             _ => (id, Vec::new()),
         };
         let (source, width, reduction) = match self.model.layers[last].kind {
-            Kind::Norm { x, .. } => {
-                (self.operand(x, rows), layer.width, self.norm(last).map(Reduction::Norm))
-            }
+            Kind::Norm { x, .. } => (
+                self.operand(x, rows),
+                layer.width,
+                self.norm(last).map(|norm| Reduction::Norm(norm.into())),
+            ),
             Kind::UnitLength { x, floor } => {
                 (self.operand(x, rows), layer.width, Some(Reduction::UnitLength { floor }))
             }
@@ -94,7 +96,8 @@ impl Lowering<'_, '_> {
             None => self.readers[id].len() > readers,
         };
         let keep = (is_wanted && !self.is_stored(id)).then(|| self.room_for(id));
-        let (source, reduction) = (trimmed(source, width), norm.map(Reduction::Norm));
+        let (source, reduction) =
+            (trimmed(source, width), norm.map(|norm| Reduction::Norm(norm.into())));
         Rows { count: rows.into(), width, tile, source, keep, reduction }
     }
 }
