@@ -1,6 +1,7 @@
-"""Measures the table of docs/quantization.md with ONNX Runtime, and fails if a row misses its target.
+"""Measures the table of docs/quantization.md, and fails if a row misses its target.
 
-Calibration sees at most the first 1,024 positions, and the measurement only the others.
+Calibration sees at most the first 1,024 positions, and the measurement only the others. Each
+file's plan plays them all, and a default ONNX Runtime session must agree with it on a sample.
 
     python scripts/quantization_table.py target/release/oneplan ZOO [--model small] [--chart FILE.svg]
 """
@@ -16,9 +17,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from quantized import logits, run, session
+
+from quantized import TOLERANCE, first_output, run, session
 
 CALIBRATION = 1024
+PEER_SAMPLE = 64
 
 
 @dataclass
@@ -62,15 +65,21 @@ def encoded(line: str) -> dict[str, object]:
     }
 
 
-def measured(name: str, file: Path, positions: list[str], expected: np.ndarray) -> Row:
-    # This decodes the weights once instead of at every position, and changes no answer.
-    peer = session(file, {"session.disable_quant_qdq": "1"})
-    found = np.concatenate([logits(peer, encoded(line)) for line in positions])
+def measured(name: str, file: Path, played: str, positions: list[str], expected: np.ndarray) -> Row:
+    found = np.concatenate([json.loads(line)["outputs"]["logits"] for line in played.splitlines()])
+    peer = session(file, {})
+    theirs = np.concatenate([first_output(peer, encoded(line)) for line in positions[:PEER_SAMPLE]])
+    gap = np.max(abs(found[:PEER_SAMPLE] - theirs) / np.maximum(1, abs(theirs)))
+    if not gap <= TOLERANCE:
+        sys.exit(f"{file.name}: the plan and ONNX Runtime differ by {gap}")
     legal = expected > np.finfo(np.float32).min
     error = math.sqrt(np.mean((found[legal] - expected[legal]) ** 2))
     changed = int(np.sum(found.argmax(1) != expected.argmax(1)))
     row = Row(name, file.stat().st_size, error, 100 * changed / len(positions))
-    print(f"| {name} | {row.size:,} | {error:.4f} | {changed} ({row.changed:.2f}%) |", flush=True)
+    print(
+        f"| {name} | {row.size:,} | {error:.4f} | {changed} ({row.changed:.2f}%) | {gap:.0e} |",
+        flush=True,
+    )
     return row
 
 
@@ -81,7 +90,9 @@ def chart(rows: list[Row]) -> str:
     def y(percent: float) -> float:
         return round(320 - percent * 80, 1)
 
-    def text(left: float, top: float, words: str, anchor: str = "start", colour: str = "#333") -> str:
+    def text(
+        left: float, top: float, words: str, anchor: str = "start", colour: str = "#333"
+    ) -> str:
         return f'<text x="{left}" y="{top + 4:.1f}" text-anchor="{anchor}" fill="{colour}">{words}</text>'
 
     parts = ['<rect width="660" height="370" fill="#fff"/>', text(x(0), 18, "Changed moves")]
@@ -90,43 +101,61 @@ def chart(rows: list[Row]) -> str:
         parts.append(text(x(0) - 8, y(percent), f"{percent}%", "end"))
     parts += [text(x(size), y(0) + 16, str(size), "middle") for size in range(0, 17, 2)]
     parts.append(text(x(8), y(0) + 36, "File size in MB", "middle"))
-    for line, (maker, colour, points) in enumerate([("oneplan", "#0b62c4", rows), ("ONNX Runtime", "#b3501a", BASELINES)]):
+    for line, (maker, colour, points) in enumerate(
+        [("oneplan", "#0b62c4", rows), ("ONNX Runtime", "#b3501a", BASELINES)]
+    ):
         parts.append(text(x(16), 18 + 18 * line, f"● {maker}", "end", colour))
         for row in points:
-            left, top, side = x(row.size / 1e6), y(row.changed), -1 if "calibrated" in row.name else 1
+            left, top, side = (
+                x(row.size / 1e6),
+                y(row.changed),
+                -1 if "calibrated" in row.name else 1,
+            )
             parts.append(f'<circle cx="{left}" cy="{top}" r="4" fill="{colour}"/>')
-            parts.append(text(left + 9 * side, top, row.name, "start" if side > 0 else "end", colour))
+            parts.append(
+                text(left + 9 * side, top, row.name, "start" if side > 0 else "end", colour)
+            )
     head = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 660 370" font-family="sans-serif" font-size="13">'
     return "\n".join([head, *parts, "</svg>\n"])
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("oneplan", type=Path)
     parser.add_argument("zoo", type=Path)
     parser.add_argument("--model", choices=["large", "small"], default="large")
     parser.add_argument("--chart", type=Path, help="draw size against changed moves")
     parser.add_argument("--keep", type=Path, help="leave the quantized files in this folder")
     args = parser.parse_args()
-    model = args.zoo / "connect4" / f"{args.model}.onnx"
+    oneplan, model = args.oneplan.resolve(), args.zoo / "connect4" / f"{args.model}.onnx"
     positions = model.with_name("positions.jsonl").read_text().splitlines()
     expected = np.load(model.with_suffix(".logits.npy"))
 
     rows = {}
-    print("| Format | Bytes | Logit error | Changed moves |\n|---|---|---|---|")
+    print(
+        "| Format | Bytes | Logit error | Changed moves | From ONNX Runtime |\n|---|---|---|---|---|"
+    )
     with tempfile.TemporaryDirectory() as scratch:
-        cases = Path(scratch, "calibration.jsonl")
+        cases, rest = Path(scratch, "calibration.jsonl"), Path(scratch, "rest.jsonl")
+        rest.write_text("\n".join(positions[CALIBRATION:]))
         cases.write_text("\n".join(positions[:CALIBRATION]))
         for name, (form, calibrated) in METHODS.items():
             file = (args.keep or Path(scratch)) / f"{args.model}.{name.replace(', ', '-')}.onnx"
             flags = ["--calibration", cases] if calibrated else []
-            run(args.oneplan.resolve(), "quantize", model, "--to", form, "-o", file, *flags)
-            rows[name] = measured(name, file, positions[CALIBRATION:], expected[CALIBRATION:])
+            run(oneplan, "quantize", model, "--to", form, "-o", file, *flags)
+            played = run(oneplan, "run", run(oneplan, "compile", file).strip(), "--input", rest)
+            rows[name] = measured(
+                name, file, played, positions[CALIBRATION:], expected[CALIBRATION:]
+            )
     if args.chart:
         args.chart.write_text(chart(list(rows.values())), encoding="utf-8")
     for target in TARGETS if args.model == "large" else []:
         row = rows[target.name]
-        if not (row.size <= target.size and row.error <= target.error and row.changed <= target.changed):
+        if not (
+            row.size <= target.size and row.error <= target.error and row.changed <= target.changed
+        ):
             sys.exit(f"{row} misses its target, {target}")
 
 

@@ -26,7 +26,9 @@ EXACT = {"session.qdq_matmulnbits_accuracy_level": "1"}
 
 
 def run(*command: object) -> str:
-    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [str(word) for word in command], capture_output=True, text=True, check=False
+    )
     if done.returncode != 0:
         sys.exit(f"{' '.join(done.args)} failed:\n{done.stdout}{done.stderr}")
     return done.stdout
@@ -40,7 +42,7 @@ def session(model: Path, settings: dict[str, str]) -> onnxruntime.InferenceSessi
     return onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
 
 
-def logits(peer: onnxruntime.InferenceSession, inputs: dict[str, Any]) -> np.ndarray:
+def first_output(peer: onnxruntime.InferenceSession, inputs: dict[str, Any]) -> np.ndarray:
     types = {"tensor(int32)": np.int32, "tensor(int64)": np.int64, "tensor(bool)": np.bool_}
     feeds = {i.name: np.array(inputs[i.name], types[i.type]) for i in peer.get_inputs()}
     return np.asarray(peer.run(None, feeds)[0], np.float64)
@@ -48,7 +50,10 @@ def logits(peer: onnxruntime.InferenceSession, inputs: dict[str, Any]) -> np.nda
 
 def is_float(model: onnx.ModelProto) -> bool:
     matrices = [tensor for tensor in model.graph.initializer if len(tensor.dims) == 2]
-    return all(tensor.data_type not in (onnx.TensorProto.INT8, onnx.TensorProto.UINT8) for tensor in matrices)
+    return all(
+        tensor.data_type not in (onnx.TensorProto.INT8, onnx.TensorProto.UINT8)
+        for tensor in matrices
+    )
 
 
 def judge(oneplan: Path, original: Path, form: str, folder: Path, device: str) -> None:
@@ -65,15 +70,22 @@ def judge(oneplan: Path, original: Path, form: str, folder: Path, device: str) -
     inputs = [json.loads(line)["inputs"] for line in cases.read_text().splitlines()]
     for kind, settings in [("default", {}), ("exact", EXACT)]:
         peer = session(file, settings)
-        theirs = [logits(peer, case) for case in inputs]
-        error = np.max([np.max(abs(a - b) / np.maximum(1, abs(b))) for a, b in zip(ours, theirs, strict=True)])
-        print(f"{file.name}: {file.stat().st_size} bytes, {error:.1e} from the {kind} session", flush=True)
+        theirs = [first_output(peer, case) for case in inputs]
+        error = np.max(
+            [np.max(abs(a - b) / np.maximum(1, abs(b))) for a, b in zip(ours, theirs, strict=True)]
+        )
+        print(
+            f"{file.name}: {file.stat().st_size} bytes, {error:.1e} from the {kind} session",
+            flush=True,
+        )
         if not error <= TOLERANCE:
             sys.exit(f"{file.name}: the plan and ONNX Runtime disagree")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("oneplan", type=Path)
     parser.add_argument("zoo", type=Path)
     parser.add_argument("--keep", type=Path, help="leave the files and their plans in this folder")

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use half::f16;
-use ndarray::{Array2, ArrayView2};
+use ndarray::{Array2, ArrayView1, ArrayView2};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Encoding {
@@ -11,7 +11,7 @@ pub enum Encoding {
     Int4 {
         block: usize,
     },
-    /// Codes from -127 to 127, with an f32 scale for each channel.
+    /// Codes from -127 to 127, with an f32 scale and perhaps a zero point for each channel.
     Int8,
     F16,
     F32,
@@ -26,12 +26,14 @@ pub enum Packed {
 }
 
 /// A matrix with a column for each channel, whose element `[k, n]` is
-/// `values[k, n] * scales[k / block, n]`.
+/// `(values[k, n] - zeros[n]) * scales[k / block, n]`.
 #[derive(Clone, Debug)]
 pub struct Codes {
     pub encoding: Encoding,
     pub values: Array2<i8>,
     pub scales: Array2<f32>,
+    /// Only for int8, and only where they pay.
+    pub zeros: Option<Vec<i8>>,
     /// A power of two, never 1, that the file's scales are multiples of.
     pub unit: f32,
 }
@@ -58,8 +60,9 @@ impl Encoding {
 }
 
 impl Packed {
-    /// Zeros in the given encoding, which take as much room as any other weights.
-    pub fn blank(encoding: Encoding, (depth, channels): (usize, usize)) -> Self {
+    /// The layout of a packed matrix, which fixes its size, with codes and scales still to be set.
+    pub fn blank(encoding: Encoding, matrix: ArrayView2<f32>) -> Self {
+        let (depth, channels) = matrix.dim();
         match encoding {
             Encoding::F32 => Self::F32,
             Encoding::F16 => Self::F16,
@@ -67,6 +70,7 @@ impl Packed {
                 encoding,
                 values: Array2::zeros((depth, channels)),
                 scales: Array2::zeros((depth.div_ceil(encoding.block(depth)), channels)),
+                zeros: (encoding == Encoding::Int8).then(|| zero_points(matrix)).flatten(),
                 unit: 2.0,
             }),
         }
@@ -77,9 +81,12 @@ impl Packed {
         match self {
             Self::F32 => original.to_owned(),
             Self::F16 => original.mapv(|weight| f16::from_f32(weight).to_f32()),
-            Self::Codes(Codes { encoding, values, scales, .. }) => {
+            Self::Codes(Codes { encoding, values, scales, zeros, .. }) => {
                 let (mut matrix, block) = (values.mapv(f32::from), encoding.block(values.nrows()));
                 for (k, mut row) in matrix.outer_iter_mut().enumerate() {
+                    row.iter_mut()
+                        .zip(zeros.iter().flatten())
+                        .for_each(|(x, &zero)| *x -= f32::from(zero));
                     row *= &scales.row(k / block);
                 }
                 matrix
@@ -97,6 +104,19 @@ impl fmt::Display for Encoding {
             Self::F32 => write!(f, "f32"),
         }
     }
+}
+
+/// Centres each channel's codes on its weights, if some channel lies mostly to one side of zero.
+/// An outlier does that, and would otherwise leave half of the codes unused.
+fn zero_points(matrix: ArrayView2<f32>) -> Option<Vec<i8>> {
+    /// One side reaches three times as far as the other.
+    const LOPSIDED: u8 = 64;
+    let zero = |channel: ArrayView1<f32>| {
+        let (low, high) = channel.fold((0f32, 0f32), |(low, high), &x| (low.min(x), high.max(x)));
+        ((low + high) / (low - high) * 127.0).round() as i8
+    };
+    let zeros: Vec<_> = matrix.columns().into_iter().map(zero).collect();
+    zeros.iter().any(|zero| zero.unsigned_abs() >= LOPSIDED).then_some(zeros)
 }
 
 /// The largest magnitude among some numbers, or infinity if one is not a number.

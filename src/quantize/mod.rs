@@ -9,6 +9,7 @@ mod encoding;
 mod feedback;
 mod mix;
 mod onnx;
+mod random;
 mod report;
 mod round;
 mod samples;

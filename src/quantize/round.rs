@@ -23,8 +23,10 @@ const CHANNEL_OVERSHOOTS: [f32; 5] = [-1.0, -0.6, -0.3, 0.0, 0.3];
 
 /// Packs a matrix that has a column for each channel.
 pub fn pack(matrix: ArrayView2<f32>, encoding: Encoding, feedback: Option<&Feedback>) -> Packed {
-    let mut packed = Packed::blank(encoding, matrix.dim());
-    let Packed::Codes(Codes { values, scales, unit, .. }) = &mut packed else { return packed };
+    let mut packed = Packed::blank(encoding, matrix);
+    let Packed::Codes(Codes { values, scales, zeros, unit, .. }) = &mut packed else {
+        return packed;
+    };
     let corrected = feedback.map(|feedback| feedback.corrected(matrix));
     let matrix = corrected.as_ref().map_or(matrix.view(), |corrected| corrected.view());
     let grid = Grid::new(encoding, matrix);
@@ -33,14 +35,21 @@ pub fn pack(matrix: ArrayView2<f32>, encoding: Encoding, feedback: Option<&Feedb
         .zip(values.axis_chunks_iter_mut(Axis(1), LANES))
         .zip(scales.axis_chunks_iter_mut(Axis(1), LANES))
         .collect();
-    strips.into_par_iter().for_each(|((strip, mut values), mut scales)| {
+    strips.into_par_iter().enumerate().for_each(|(index, ((strip, mut values), mut scales))| {
+        let zero = |zeros: &Vec<i8>| {
+            from_fn(|n| zeros.get(index * LANES + n).copied().unwrap_or(0).into())
+        };
+        let grid = Grid { zero: zeros.as_ref().map(zero), ..grid };
         let mut weights = vec![[0.0; LANES]; strip.nrows()];
         let used = s![.., ..strip.ncols()];
         ndarray::ArrayViewMut2::from(&mut weights[..]).slice_mut(used).assign(&strip);
-        let best = vectorised(
+        let mut best = vectorised(
             #[inline(always)]
             || grid.best(&weights, feedback),
         );
+        if let Some(zero) = grid.zero {
+            best.codes.iter_mut().for_each(|codes| *codes = from_fn(|n| codes[n] + zero[n]));
+        }
         values.zip_mut_with(&aview2(&best.codes).slice(used), |value, &code| *value = code as i8);
         scales.assign(&aview2(&best.scales).slice(used));
     });
@@ -48,14 +57,17 @@ pub fn pack(matrix: ArrayView2<f32>, encoding: Encoding, feedback: Option<&Feedb
 }
 
 /// The values that weights can take.
+#[derive(Clone, Copy)]
 struct Grid {
     is_int4: bool,
     codes: [f32; 2],
+    zero: Option<Lanes>,
     block: usize,
     unit: f32,
 }
 
 struct Rounding {
+    /// Counted from the zero point.
     codes: Vec<Lanes>,
     scales: Vec<Lanes>,
     loss: Lanes,
@@ -65,17 +77,18 @@ impl Grid {
     fn new(encoding: Encoding, matrix: ArrayView2<f32>) -> Self {
         let block = encoding.block(matrix.nrows());
         if encoding == Encoding::Int8 {
-            return Self { is_int4: false, codes: [-127.0, 127.0], block, unit: 2.0 };
+            return Self { is_int4: false, codes: [-127.0, 127.0], zero: None, block, unit: 2.0 };
         }
         // This puts the largest scale near the top of f16's range, whatever the weights' size.
         let unit = libm::scalbnf(1.0, libm::ilogbf(largest(matrix)).max(-100) - 17);
         let unit = if unit == 1.0 { 2.0 } else { unit };
-        Self { is_int4: true, codes: [-8.0, 7.0], block, unit }
+        Self { is_int4: true, codes: [-8.0, 7.0], zero: None, block, unit }
     }
 
     #[inline(always)]
     fn best(&self, weights: &[Lanes], feedback: Option<&Feedback>) -> Rounding {
-        let extremes: Vec<_> = weights.chunks(self.block).map(extreme).collect();
+        let extremes: Vec<_> =
+            weights.chunks(self.block).map(|block| self.extreme(block)).collect();
         let mut importance = vec![1.0; weights.len()];
         if let Some(Feedback { order, factor, .. }) = feedback {
             order.iter().zip(factor.diag()).for_each(|(&row, pivot)| importance[row] = *pivot);
@@ -100,6 +113,21 @@ impl Grid {
         best
     }
 
+    /// How far each channel's weights reach from the middle code.
+    fn extreme(&self, block: &[Lanes]) -> Lanes {
+        let side = |further: fn(f32, f32) -> f32| {
+            block
+                .iter()
+                .fold([0.0; LANES], |side: Lanes, row| from_fn(|n| further(side[n], row[n])))
+        };
+        let (low, high) = (side(f32::min), side(f32::max));
+        from_fn(|n| match self.zero {
+            Some(_) => (high[n] - low[n]) / 2.0,
+            None if high[n] > -low[n] => high[n],
+            None => low[n],
+        })
+    }
+
     /// A scale that the file can hold. In int4 its sign gives the extreme weight the extra code.
     fn scale(&self, extreme: &Lanes, overshoot: f32) -> Lanes {
         extreme.map(|extreme| match extreme / (self.codes[0] - overshoot) / self.unit {
@@ -110,10 +138,11 @@ impl Grid {
 
     #[inline(always)]
     fn nearest(&self, weights: &Lanes, scale: &Lanes) -> Lanes {
-        let [low, high] = self.codes;
+        let ([low, high], zero) = (self.codes, self.zero.unwrap_or([0.0; LANES]));
         let mut codes = [0.0; LANES];
         for n in 0..LANES {
-            let code = (weights[n] / scale[n]).round_ties_even().max(low).min(high);
+            let code =
+                (weights[n] / scale[n]).round_ties_even().max(low - zero[n]).min(high - zero[n]);
             codes[n] = if scale[n] == 0.0 { 0.0 } else { code };
         }
         codes
@@ -183,11 +212,4 @@ fn weighted_sum(factors: &[f32], rows: &[Lanes]) -> Lanes {
             sums
         },
     )
-}
-
-/// The weight of greatest magnitude in each channel.
-fn extreme(block: &[Lanes]) -> Lanes {
-    let further =
-        |a: Lanes, b: &Lanes| from_fn(|n| if b[n].abs() > a[n].abs() { b[n] } else { a[n] });
-    block.iter().fold([0.0; LANES], further)
 }

@@ -5,9 +5,8 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use oneplan_format::{Call, Plan};
 
-use super::Options;
 use super::report::Source;
-use crate::cases::{Generator, Padding};
+use super::{Options, random};
 use crate::layers::{Kind, Model};
 
 /// What a set of cases may cost.
@@ -27,8 +26,6 @@ const HELD_OUT: Allowance = Allowance { cases: 4096, work: 150 << 30, elements: 
 const GENERATED_HELD_OUT: Allowance = Allowance { cases: 256, work: 50 << 30, ..HELD_OUT };
 /// Cases that run together: enough to reuse each weight, and few enough to stay in the cache.
 const BATCH: Allowance = Allowance { cases: 16, work: u64::MAX, elements: 1 << 19 };
-/// The longest that a generated case is along any dimension.
-const GENERATED_LENGTH: u32 = 64;
 
 pub struct Samples<'a> {
     plan: &'a Plan,
@@ -117,11 +114,8 @@ impl<'a> Samples<'a> {
     }
 
     fn generated(&self, seed: u64, allowance: Allowance) -> Cases {
-        let mut dims = self.plan.dims.iter().map(|dim| dim.max.min(GENERATED_LENGTH)).collect_vec();
-        dims[0] = 1;
-        let mut generator = Generator::new(seed);
-        let case = |_| generator.call(self.plan, dims.clone(), Padding::Ragged);
-        let calls = (0..allowance.cases).map(case).collect_vec();
+        let calls = random::calls(self.plan, self.model, seed, allowance.cases);
+        let allowance = Allowance { cases: calls.len(), ..allowance };
         Cases { calls: self.affordable(&calls, allowance).to_vec(), source: Source::Generated }
     }
 }

@@ -153,7 +153,7 @@ impl Target {
     }
 
     pub fn blank(&self, encoding: Encoding) -> Packed {
-        Packed::blank(encoding, (self.shape[self.depth_axis], self.shape[1 - self.depth_axis]))
+        Packed::blank(encoding, self.matrix().view())
     }
 
     pub fn fits(&self, encoding: Encoding) -> bool {

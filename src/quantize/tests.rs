@@ -55,6 +55,16 @@ fn every_weight_lands_near_itself_at_any_size_and_magnitude() {
 }
 
 #[test]
+fn an_outlier_wastes_no_int8_codes() {
+    let mut weights = random(&mut Rng::with_seed(4), 300, 40);
+    weights[[7, 33]] = 100.0;
+    let errors = rounded(&weights, Encoding::Int8, None) - &weights;
+    // Rounding to steps of s leaves an RMS error of s / sqrt(12).
+    let step = norm(errors.slice(s![.., 33..34]).to_owned()) * (12.0f32 / 300.0).sqrt();
+    assert!(step < 1.2 * 101.0 / 254.0, "{step}");
+}
+
+#[test]
 fn feedback_lowers_the_error_on_inputs_that_it_has_not_seen() {
     for (seed, encoding) in [(0, INT4), (1, Encoding::Int8), (2, Encoding::Int4 { block: 256 })] {
         let mut rng = Rng::with_seed(seed);

@@ -12,19 +12,15 @@ use crate::quantize::encoding::{Codes, Encoding, Packed};
 use crate::quantize::targets::Target;
 use crate::tensor::packed;
 
-/// The first opset in which `DequantizeLinear` takes a scale for each channel.
-const PER_CHANNEL_OPSET: i64 = 13;
-
 pub struct Decoder<'a> {
     pub nodes: Vec<Message>,
     pub tensors: Vec<Message>,
     names: &'a mut Names,
-    opset: i64,
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(names: &'a mut Names, opset: i64) -> Self {
-        Self { nodes: Vec::new(), tensors: Vec::new(), names, opset }
+    pub fn new(names: &'a mut Names) -> Self {
+        Self { nodes: Vec::new(), tensors: Vec::new(), names }
     }
 
     /// Defines the target's name anew, unless the tensor is unchanged.
@@ -59,29 +55,28 @@ impl<'a> Decoder<'a> {
         let bytes = packed(values.iter().map(|&code| code.into()), bits);
         let stored = self.tensor(name, "codes", data_type, values.shape(), bytes);
         let unit = self.floats(name, "unit", &[], &[codes.unit]);
-        // A block of zeros has zero codes, so it may have the positive scale that tools expect.
+        // A block of zeros decodes to zeros at any scale, so it may have the positive scale that tools expect.
         let scales: Array2<f32> = target
             .as_stored(codes.scales.view())
             .mapv(|scale| if scale == 0.0 { 1.0 } else { scale / codes.unit });
         let depth = target.depth_axis as i64;
-        let (scale, factor, attributes) = match codes.encoding {
+        let (scale, attributes) = match codes.encoding {
             Encoding::Int4 { block } => {
                 let scale = self.names.fresh(name, "scale");
                 self.halves(&scale, scales.shape(), scales.iter().copied());
-                (scale, unit, vec![("axis", depth), ("block_size", block as i64)])
+                (scale, vec![("axis", depth), ("block_size", block as i64)])
             }
-            _ if self.opset >= PER_CHANNEL_OPSET => (
-                self.floats(name, "scale", &[scales.len()], &scales),
-                unit,
-                vec![("axis", 1 - depth)],
-            ),
-            _ => (unit, self.floats(name, "scale", scales.shape(), &scales), Vec::new()),
+            _ => (self.floats(name, "scale", &[scales.len()], &scales), vec![("axis", 1 - depth)]),
         };
+        let zero = codes.zeros.as_ref().map(|zeros| {
+            self.tensor(name, "zero", INT8, &[zeros.len()], bytemuck::pod_collect_to_vec(zeros))
+        });
         let part = self.names.fresh(name, "part");
         let attributes = attributes.into_iter().map(|(name, value)| int_attribute(name, value));
-        let dequantize = node("DequantizeLinear", &[&stored, &scale], &part);
+        let dequantize = node("DequantizeLinear", &[&stored, &scale], &part)
+            .with_all(NODE_INPUT, zero.as_deref());
         self.nodes.push(dequantize.with_all(NODE_ATTRIBUTE, attributes));
-        self.nodes.push(node("Mul", &[&part, &factor], name));
+        self.nodes.push(node("Mul", &[&part, &unit], name));
     }
 
     fn floats<'v>(

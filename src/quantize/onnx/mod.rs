@@ -25,7 +25,6 @@ pub struct Document {
     model: Message,
     graph: Message,
     names: Names,
-    opset: i64,
 }
 
 impl Document {
@@ -44,7 +43,7 @@ impl Document {
         let (opset, ir) = match format {
             Format::Int4 if old < 21 => (21, 10),
             Format::Int4 => (old, 10),
-            Format::Int8 if old < 10 => (13, 7),
+            Format::Int8 if old < 13 => (13, 7),
             _ => (old, 4),
         };
         if opset != old {
@@ -52,7 +51,7 @@ impl Document {
         }
         let graph = model.message(MODEL_GRAPH);
         let model = model.replacing(MODEL_IR_VERSION, [ir.max(old_ir)]).without(MODEL_GRAPH);
-        Ok(Self { model, names: Names::of_graph(&graph), graph, opset })
+        Ok(Self { model, names: Names::of_graph(&graph), graph })
     }
 
     pub fn initializers(&self) -> HashSet<String> {
@@ -62,7 +61,7 @@ impl Document {
     /// The file in which each packed tensor is decoded by nodes that yield its old name.
     pub fn encode<'a>(&self, packed: impl IntoIterator<Item = (&'a Target, &'a Packed)>) -> Bytes {
         let mut names = self.names.clone();
-        let mut decoder = Decoder::new(&mut names, self.opset);
+        let mut decoder = Decoder::new(&mut names);
         let mut replaced = HashSet::new();
         for (target, packed) in packed {
             if decoder.add(target, packed) {
@@ -81,7 +80,7 @@ impl Document {
     /// The bytes that a tensor takes in the file, or a few fewer if it stays as it is.
     pub fn cost(&self, target: &Target, packed: &Packed) -> usize {
         let mut names = self.names.clone();
-        let mut decoder = Decoder::new(&mut names, self.opset);
+        let mut decoder = Decoder::new(&mut names);
         if !decoder.add(target, packed) {
             return target.stored.bytes.len() + target.stored.name.len();
         }
