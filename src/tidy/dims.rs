@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::lower::check_shape;
 use super::trouble::{Lowered, Trouble};
 use crate::error::Quoted;
 use crate::size::{DimId, Size};
@@ -91,6 +92,7 @@ impl Dims {
                 self.require_equal(size, other)?;
             }
         }
+        check_shape(&shape)?;
         Ok(shape)
     }
 }

@@ -9,8 +9,16 @@ use crate::graph::{self, Graph, NodeId, Op, ValueId, limits};
 use crate::size::Size;
 use crate::tensor::Dtype;
 
-/// Far above any real tensor. Sizes saturate, so an overflow lands here too.
-const MOST_ELEMENTS: usize = usize::MAX >> usize::BITS.saturating_sub(40);
+/// Far above any real tensor, and below the point at which sizes saturate.
+const MOST_ELEMENTS: usize = (usize::MAX / 2) >> usize::BITS.saturating_sub(40);
+
+pub fn check_shape(shape: &[Size]) -> Lowered<()> {
+    let lengths = Vec::from_iter(shape.iter().map(Size::factor));
+    match limits::elements_within(&lengths, MOST_ELEMENTS) {
+        Some(_) if shape.len() <= limits::RANK => Ok(()),
+        _ => Err("its result is absurdly large".into()),
+    }
+}
 
 /// The state of one pass over a graph. Its rules are spread over this module's siblings by topic.
 pub struct Lowering<'a> {
@@ -81,12 +89,7 @@ impl<'a> Lowering<'a> {
             self.folded(&node.op, &arguments, count)?
         };
         for (&output, result) in node.outputs.iter().zip(results) {
-            let shape = result.shape();
-            if shape.len() > limits::RANK
-                || shape.iter().product::<Size>().factor() >= MOST_ELEMENTS
-            {
-                return Err("its result is absurdly large".into());
-            }
+            check_shape(&result.shape())?;
             self.results[output] = Some(result);
         }
         Ok(())

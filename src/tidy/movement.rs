@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::algebra::View;
 use super::indices::Indices;
 use super::layout::Layout;
-use super::lower::{Arguments, Lowering};
+use super::lower::{Arguments, Lowering, check_shape};
 use super::sizes::{Integer, Sizes};
 use super::trouble::{Lowered, Trouble};
 use super::value::{Value, fixed};
@@ -26,6 +26,7 @@ impl Lowering<'_> {
 
     /// Broadcasts to a shape that is known to be compatible.
     pub fn expanded(&mut self, x: &Value, shape: &[Size]) -> Lowered<Value> {
+        check_shape(shape)?;
         match (x, fixed(shape)) {
             _ if x.shape() == shape => Ok(x.clone()),
             (Value::Constant(weight), Some(shape)) => Ok(Value::Constant(weight.broadcast(&shape))),
