@@ -17,7 +17,7 @@ runs:
       shell: bash
       run: |
         cd "$GITHUB_ACTION_PATH"
-        find Cargo.lock src plan runtime patterns -type f | sort | git hash-object --stdin-paths |
+        find Cargo.lock src css plan runtime patterns -type f | sort | git hash-object --stdin-paths |
           git hash-object --stdin | sed 's/^/hash=/' >> "$GITHUB_OUTPUT"
     - id: cache
       uses: actions/cache@v4

@@ -10,8 +10,9 @@ export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$work/target}
 cd "$work"
 git init -q source
 git -C source pull -q "$root" HEAD
+crates=(oneplan-css oneplan-format oneplan-runtime oneplan)
 # Kept builds may save compiling the dependencies, but must never stand in for our own crates.
-(cd source && cargo clean -q -p oneplan-format -p oneplan-runtime -p oneplan)
+(cd source && cargo clean -q "${crates[@]/#/--package=}")
 mkdir models crates
 cp source/plans/connect4.{onnx,jsonl} models
 
@@ -30,16 +31,17 @@ cargo install --debug --locked --git "file://$work/source" --root from-git onepl
 main_job from-git
 
 echo "== the packaged crates"
-(cd source && cargo package --no-verify --target-dir "$work/packages" \
-  -p oneplan-format -p oneplan-runtime -p oneplan)
-for name in oneplan-format oneplan-runtime oneplan; do
+(cd source && cargo package --no-verify --target-dir "$work/packages" "${crates[@]/#/--package=}")
+for name in "${crates[@]}"; do
   mkdir "crates/$name"
   tar -xzf packages/package/"$name"-[0-9]*.crate -C "crates/$name" --strip-components 1
 done
 # These stand in for the registry, which does not have the crates before their release.
+css="patch.crates-io.oneplan-css.path='$work/crates/oneplan-css'"
 format="patch.crates-io.oneplan-format.path='$work/crates/oneplan-format'"
 runtime="patch.crates-io.oneplan-runtime.path='$work/crates/oneplan-runtime'"
-cargo install --debug --config "$format" --config "$runtime" --path crates/oneplan --root from-crates
+cargo install --debug --config "$css" --config "$format" --config "$runtime" \
+  --path crates/oneplan --root from-crates
 main_job from-crates
 
 echo "== a fresh crate that depends on the runtime alone"
