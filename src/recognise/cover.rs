@@ -19,6 +19,9 @@ use crate::{Error, Refusal, Result};
 /// More axes than any layer's result has. Each one more multiplies the ways to try a pattern.
 const MOST_AXES: usize = 8;
 
+/// BERT-large has about 300.
+const MOST_LAYERS: usize = 4096;
+
 pub struct Cover {
     pub layers: Vec<Layer>,
     pub outputs: Vec<Output>,
@@ -79,6 +82,10 @@ fn matches<'p>(
     }
     let mut matches = BTreeMap::new();
     while let Some(term) = waiting.pop_last() {
+        if matches.len() == MOST_LAYERS {
+            let difference = format!("it has more than {MOST_LAYERS} layers");
+            return Err(Error::refused(difference, "run a model of this size with ONNX Runtime"));
+        }
         if algebra[term].axes.len() > MOST_AXES {
             let refusal =
                 Refusal::new("its result has more axes than any layer's", USE_KNOWN_LAYERS);

@@ -111,6 +111,13 @@ fn a_long_chain_of_scalings_is_covered_without_deep_recursion() {
 }
 
 #[test]
+fn too_many_layers_are_refused() {
+    let chain = (0..5000).map(|n| format!("x{} = Relu x{n} \n", n + 1)).collect::<String>();
+    let message = refusal(&format!("ids = Input {{1,2}} \n x0 = Gather [9,2] ids \n {chain}"));
+    assert!(message.contains("more than 4096 layers"), "{message}");
+}
+
+#[test]
 fn weights_that_are_not_finite_or_not_in_the_file_are_refused() {
     let start = "ids = Input {2,3} \n x = Gather [9,4] ids";
     let infinite = refusal(&format!("{start} \n w = Div [4,4] 0.0 \n y = MatMul x w"));
