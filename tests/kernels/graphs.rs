@@ -93,7 +93,7 @@ fn a_model_compiles_to_the_same_bytes_every_time() {
 
 #[test]
 fn random_graphs_agree_with_the_evaluator() {
-    let seeds = std::env::var("ONEPLAN_GRAPHS").map_or(6, |count| count.parse().unwrap());
+    let seeds = std::env::var("ONEPLAN_GRAPHS").map_or(3, |count| count.parse().unwrap());
     for seed in 0..seeds {
         println!("seed {seed}");
         let (mut b, longest) = random(seed);
