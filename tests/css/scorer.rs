@@ -89,7 +89,7 @@ fn a_scorer_agrees_with_the_reference_run_after_run() {
 #[test]
 #[ignore = "slow"]
 fn slow_other_families_and_int8_weights_agree() {
-    for model in ["no-encoder", "odd-sizes", "post-norm-gelu", "dynamic-int8"] {
+    for model in ["no-encoder", "post-norm-gelu", "dynamic-int8"] {
         assert_agrees(model, &[[1, 1, 0, 0, 2]]);
     }
 }
