@@ -49,7 +49,7 @@ fn lookup(model: &Model, kind: &Kind) -> Option<(InputId, Lookup)> {
     let Kind::Embed { ids: Ids::Input(input), table } = kind else { return None };
     match model.inputs[*input].range[1] as usize + 1 {
         ..=2 => Some((*input, Lookup::Segments)),
-        ..=SMALL_VOCABULARY => None,
+        3..=SMALL_VOCABULARY => None,
         entries => Some((*input, Lookup::Words(by_prominence(table, entries)))),
     }
 }
