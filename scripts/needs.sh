@@ -46,6 +46,8 @@ need_browser() {
     command -v chromium >/dev/null || from_debian chromium || give_up Chromium
     command -v npm >/dev/null || give_up "Node.js 20 or later"
     [ web/node_modules -nt web/package-lock.json ] || npm --prefix web ci
+    # With micromamba, the package's own build fetches a Rust that targets WebAssembly.
+    command -v micromamba >/dev/null || rustup target add wasm32-unknown-unknown
 }
 
 # Puts a Python with the packages of these requirement files first on the path.

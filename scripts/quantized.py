@@ -44,7 +44,9 @@ def session(model: Path, settings: dict[str, str]) -> onnxruntime.InferenceSessi
 
 def first_output(peer: onnxruntime.InferenceSession, inputs: dict[str, Any]) -> np.ndarray:
     types = {"tensor(int32)": np.int32, "tensor(int64)": np.int64, "tensor(bool)": np.bool_}
-    feeds = {i.name: np.array(inputs[i.name], types[i.type]) for i in peer.get_inputs()}
+    feeds: dict[str, Any] = {
+        i.name: np.array(inputs[i.name], types[i.type]) for i in peer.get_inputs()
+    }
     return np.asarray(peer.run(None, feeds)[0], np.float64)
 
 
