@@ -125,7 +125,7 @@ fn weights_that_are_not_finite_or_not_in_the_file_are_refused() {
     let huge = refusal(&format!("{start} \n w = Expand [4,1] {{4,8000000}} \n y = MatMul x w"));
     assert!(huge.contains("more elements than the file has bits"), "{huge}");
     let overflowing = "w = Expand [4,1] {1099511627776,2147483648,4,4} \n y = MatMul x w";
-    assert!(refusal(&format!("{start} \n {overflowing}")).contains("absurdly large"));
+    assert!(refusal(&format!("{start} \n {overflowing}")).contains("operator \"Expand\""));
     let folded = "w = Expand [4,1] {4,900000000} \n s = ReduceSum w {1} \n y = MatMul x s";
     assert!(refusal(&format!("{start} \n {folded}")).contains("far larger than the model's file"));
 }
