@@ -1,14 +1,20 @@
 //! Spells a machine as elements and rules. `machine.css` has the rules that never vary.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 
-use crate::font::PROBE;
-use crate::machine::{Machine, REGISTERS, SLOT_PIXELS, measured};
-use crate::units::{self, GAUGE, cell_tag, letter};
-use crate::{Expr, Result};
+use crate::font::{GAUGE, PROBE, PROBE_EMS, UNIT};
+use crate::register::{WHOLES, slot, whole};
+use crate::step::{LATE, Step};
+use crate::{Expr, Machine, Result, at_most};
 
 /// The timelines that one element reads. Its cost grows with the square of their number.
 const READS: usize = 64;
+/// The whole numbers that every step hands to the next.
+const STATE: [&str; 5] = ["step", "row", "token", "fault", "echo"];
+/// The HTML parser nests 512 elements, and a few of those are always there.
+const MOST_DEPTH: usize = 496;
 
 /// Markup and style, and the fonts that they name.
 #[derive(Default)]
@@ -19,159 +25,100 @@ pub struct Circuit {
     pub fonts: Vec<(String, Vec<u8>)>,
 }
 
-pub fn register(name: &str, syntax: &str, inherits: bool, initial: &str) -> String {
-    format!(
-        "@property --{name}{{syntax:\"{syntax}\";inherits:{inherits};initial-value:{initial}}}\n"
-    )
-}
-
-/// Rules that apply in one step.
-pub fn in_step(step: usize, rules: &str) -> String {
-    format!("@container style(--step:{step}){{{rules}}}\n")
-}
-
-/// Rules that apply on one row.
-pub fn on_row(row: usize, rules: &str) -> String {
-    format!("@container style(--row:{row}){{{rules}}}\n")
-}
-
-/// Makes the elements of a class hold a property for each row. In `step` the current row's is let
-/// go, and takes the value that `write` gives it.
-pub fn latches(class: &str, rows: usize, step: usize, write: impl Fn(usize) -> String) -> String {
-    let holding = |open: Option<usize>| {
-        let held = (0..rows).filter(|&row| Some(row) != open).map(|row| format!("--{class}-{row}"));
-        format!(".{class}{{transition-property:{}}}", held.chain(["--spare".into()]).join(","))
-    };
-    let writes = (0..rows).map(|row| on_row(row, &(holding(Some(row)) + &write(row)))).join("");
-    format!("@container not style(--step:0){{{}}}\n{}", holding(None), in_step(step, &writes))
+/// Gives an inherited property a type, so that its value is worked out where it is declared.
+pub fn typed(name: &str, syntax: &str, initial: i32) -> String {
+    format!("@property --{name}{{syntax:\"<{syntax}>\";inherits:true;initial-value:{initial}}}\n")
 }
 
 impl Machine {
-    /// Builds the machine around `inside`, which may use its registers and the timeline `--tprompt`.
-    pub(crate) fn circuit(mut self, inside: Circuit) -> Result<Circuit> {
-        let units = self.bank_units()?;
-        self.units.extend(units);
-        self.outputs = self.outputs.max(self.groups() * self.geometry.group());
-        let segments = self.units.iter().map(|(_, unit)| unit.fonts.len()).fold(1, usize::max);
-        let slots = REGISTERS.len() + self.steps.iter().map(|step| step.slots).fold(0, usize::max);
-        let boxes = (["ruler", "gauge", "roll", "prompt"].map(String::from).into_iter())
-            .chain((0..slots).map(|slot| format!("s{slot}")))
-            .chain((0..self.outputs).map(|output| format!("b{output}")));
-        let boxes: Vec<_> = boxes.collect();
+    /// Builds the machine around `inside`, which may use its state and the timeline `--tprompt`.
+    pub(crate) fn circuit(self, inside: Circuit) -> Result<Circuit> {
+        let fonts = [self.fonts.build()?, inside.fonts].concat();
+        at_most(256, fonts.len(), "fonts")?;
+        let mut boxes = self.registers.boxes();
+        boxes.extend(STATE.iter().chain(&["ruler", "roll", "prompt"]).map(|name| name.to_string()));
+        let (nested, relayed) = (boxes.chunks(READS).len(), self.relay.length());
+        at_most(MOST_DEPTH, nested + relayed / 2, "nested elements")?;
 
-        let mut css =
-            [include_str!("machine.css"), &readers(&boxes), &self.program(), &self.memory()]
-                .concat();
-        let bus = self.bus(segments);
-        let mut fonts = inside.fonts;
-        for (name, unit) in self.units {
-            let families = (0..unit.fonts.len()).map(|segment| format!("{name}-{segment}"));
-            css += &format!("#page{{--{name}:{},blank}}\n", families.clone().join(","));
-            fonts.extend(families.zip(unit.fonts));
-        }
-        let roll = fonts
-            .iter()
-            .map(|(name, _)| format!("<b style=\"font-family:{name},blank\">{PROBE}</b>"));
-        let roll = roll.collect::<String>();
-        css += &format!("#page{{--fonts:{}}}\n{}", fonts.len(), inside.css);
-        fonts.push(("blank".into(), units::blank(segments, self.outputs)?));
+        let chained = 0..relayed.max(crate::machine::MOST_ROWS);
+        let css = [
+            include_str!("machine.css"),
+            &chained.map(|at| typed(&format!("r{at}"), "number", 0)).join(""),
+            &readers(&boxes),
+            &state(fonts.len()),
+            &self.css,
+            &inside.css,
+            &program(self.steps),
+        ];
 
-        let slot = |slot| {
-            format!(
-                "<i style=\"view-timeline-name:--ts{slot};width:calc(var(--s{slot})*{SLOT_PIXELS}px)\"></i>"
-            )
-        };
-        let readers = boxes.chunks(READS).len();
-        let html = format!(
-            "<div id=page>{open}<div id=state><div id=work>\n\
-             <div class=hidden aria-hidden=true><div class=bench>{slots}</div></div>\n\
-             <div class=hidden aria-hidden=true><div class=bench><div id=bus>{bus}</div></div></div>\n\
-             {inside}</div></div>{close}\n\
-             <div class=hidden aria-hidden=true><div class=bench><i id=ruler></i>\
-             <i id=gauge>{GAUGE}</i><i id=roll>{roll}</i></div></div></div>",
-            open = (0..readers).map(|reader| format!("<div class=reader id=r{reader}>")).join(""),
-            slots = (0..slots).map(slot).join(""),
-            inside = inside.html,
-            close = "</div>".repeat(readers),
+        let probe =
+            |(family, _): &(String, _)| format!("<a style=font-family:{family}>{PROBE}</a>");
+        let next = |name| slot(name, Expr::var(format_args!("to-{name}")) / WHOLES);
+        let late = format!(
+            "<div id=bus>{registers}</div><div class=bench>{ruler}{state}</div>",
+            registers = self.registers.html(),
+            ruler = slot("ruler", UNIT.into()),
+            state = STATE.map(next).concat(),
         );
-        Ok(Circuit { html, css, fonts })
-    }
-
-    /// The boxes. Each group of them lies inside the elements that hold its part of each bank.
-    fn bus(&self, segments: usize) -> String {
-        let boxes = |outputs: std::ops::Range<usize>| {
-            let text =
-                |output| (0..segments).map(|segment| letter(segment, output)).collect::<String>();
-            outputs
-                .map(|at| format!("<i style=view-timeline-name:--tb{at}>{}</i>", text(at)))
-                .join("")
-        };
-        let size = self.geometry.group();
-        let group = |group: usize| {
-            let banks = self.banks.iter().positions(|bank| group < bank.groups.len());
-            let open: Vec<_> = banks
-                .map(|bank| format!("<div class=\"latch m{bank}\" id=m{bank}-{group}>"))
-                .collect();
-            let (boxes, close) =
-                (boxes(group * size..(group + 1) * size), "</div>".repeat(open.len()));
-            format!("{}<div id=g{group}>{boxes}</div>{close}\n", open.concat())
-        };
-        (0..self.groups()).map(group).join("") + &boxes(self.groups() * size..self.outputs)
-    }
-
-    fn program(&self) -> String {
-        let temporaries = self.steps.iter().map(|step| step.temporaries).fold(0, usize::max);
-        let mut css =
-            (0..temporaries).map(|at| register(&format!("v{at}"), "<number>", false, "0")).join("");
-        for (slot, name) in REGISTERS.iter().enumerate() {
-            css += &register(name, "<integer>", true, "0");
-            css += &format!(
-                "#state{{--{name}:calc({})}}\n",
-                measured(format_args!("s{slot}"), "ruler")
-            );
-        }
-        css += &format!("#page{{--last:{}}}\n", self.now());
-        for (number, step) in self.steps.iter().enumerate() {
-            let raised = Expr::greatest(step.faults.iter().cloned().chain([0.into()]));
-            css += &in_step(
-                number,
-                &format!("#work{{{}--raised:{raised}}}{}", step.declarations, step.rules),
-            );
-        }
-        css
-    }
-
-    fn memory(&self) -> String {
-        let mut css = String::new();
-        for row in 0..self.geometry.rows {
-            let tag = |at| format!("--tag{at}:\"{}\"", cell_tag(row, at));
-            css +=
-                &on_row(row, &format!("#work{{{}}}", (0..self.geometry.chunk).map(tag).join(";")));
-        }
-        for (bank, contents) in self.banks.iter().enumerate() {
-            css.extend(
-                (0..contents.rows)
-                    .map(|row| register(&format!("m{bank}-{row}"), "*", true, "\"none\" 0")),
-            );
-            css += &latches(&format!("m{bank}"), contents.rows, contents.step, |row| {
-                let write =
-                    |group| format!("#m{bank}-{group}{{--m{bank}-{row}:var(--put{bank}-{group})}}");
-                (0..contents.groups.len()).map(write).join("")
-            });
-        }
-        css
+        let html = format!(
+            "{open}<div id=state><div id=early>\n{inside}\n\
+             <div id=works aria-hidden=true>\n<div class=bench><i id=roll>{roll}</i></div>\
+             <div class=run><a id=gauge>{GAUGE}</a></div>\n{relay}</div></div></div>{close}",
+            open = (0..nested).map(|reader| format!("<div class=reader id=r{reader}>")).join(""),
+            inside = inside.html,
+            roll = fonts.iter().map(probe).join(""),
+            relay = self.relay.html(&late),
+            close = "</div>".repeat(nested),
+        );
+        Ok(Circuit { html, css: css.concat(), fonts })
     }
 }
 
-/// For each box, an animation that sets a property to its timeline's progress.
+/// Reads the state. The machine is ready once the relay works and every font has drawn its probe.
+fn state(fonts: usize) -> String {
+    let read = |name| {
+        typed(name, "integer", 0) + &format!("#state{{--{name}:{}}}\n", whole(name, "ruler"))
+    };
+    let probes = (whole("roll", "ruler") / (WHOLES * PROBE_EMS)).through("round");
+    let ready = probes.equals(fonts) * Expr::var("echo").equals(1);
+    STATE.map(read).concat() + &format!("#state{{--ready:{}}}\n", ready.calc())
+}
+
+/// The rules of all steps. Layers are much alike, so a declaration that several share stands once.
+fn program(mut steps: Vec<Step>) -> String {
+    for step in &mut steps {
+        let raised = Expr::greatest(step.faults.drain(..).chain([0.into()]));
+        step.set(LATE, "raised", raised);
+    }
+    let temporaries = steps.iter().map(|step| step.temporaries).fold(0, usize::max);
+    let mut css = (0..temporaries).map(|at| typed(&format!("v{at}"), "number", 0)).join("");
+    css += &format!("#page{{--last:{}}}\n", steps.len() - 1);
+
+    let mut users: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (number, step) in steps.iter().enumerate() {
+        step.rules.iter().for_each(|rule| users.entry(rule).or_default().push(number));
+    }
+    let mut blocks: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for ((selector, declarations), numbers) in users {
+        blocks.entry((numbers, selector)).or_default().push(declarations);
+    }
+    for ((numbers, selector), all) in blocks {
+        let when = numbers.iter().dedup().map(|step| format!("style(--step:{step})")).join(" or ");
+        css += &format!("@container {when}{{{selector}{{{}}}}}\n", all.iter().join(";"));
+    }
+    css
+}
+
+/// For each box, an animation that sets a property to a multiple of its width.
 fn readers(boxes: &[String]) -> String {
+    const TOP: i32 = 1 << 30;
     let list = |boxes: &[String], prefix: &str| {
         boxes.iter().map(|name| format!("{prefix}{name}")).join(",")
     };
     let mut css = format!("#page{{timeline-scope:{}}}\n", list(boxes, "--t"));
     for name in boxes {
-        css += &register(&format!("p{name}"), "<number>", true, "1");
-        css += &format!("@keyframes k{name}{{from{{--p{name}:0}}to{{--p{name}:1}}}}\n");
+        css += &typed(&format!("p{name}"), "integer", 0);
+        css += &format!("@keyframes k{name}{{from{{--p{name}:{TOP}}}to{{--p{name}:-{TOP}}}}}\n");
     }
     for (reader, boxes) in boxes.chunks(READS).enumerate() {
         let (names, timelines) = (list(boxes, "k"), list(boxes, "--t"));

@@ -26,6 +26,20 @@ impl Expr {
         self.0.starts_with("var(") || !self.0.contains('(')
     }
 
+    fn number(&self) -> Option<f64> {
+        self.0.parse().ok()
+    }
+
+    /// As the whole value of a property.
+    pub(crate) fn calc(&self) -> String {
+        format!("{}{self}", if self.0.starts_with('(') { "calc" } else { "" })
+    }
+
+    /// As a length, with this many of some unit.
+    pub(crate) fn length(&self, unit: &str) -> String {
+        format!("calc({self}*1{unit})")
+    }
+
     pub fn sum(terms: impl IntoIterator<Item = Self>) -> Self {
         Self(format!("({})", terms.into_iter().join(" + ")))
     }
@@ -36,6 +50,12 @@ impl Expr {
 
     pub fn least(terms: impl IntoIterator<Item = Self>) -> Self {
         Self::call("min", terms)
+    }
+
+    /// The length of a vector. Chromium drops a `hypot()` of more than 100 terms.
+    pub(crate) fn hypot(terms: &[Self]) -> Self {
+        let runs = terms.chunks(64).map(|run| Self::call("hypot", run.to_vec())).collect_vec();
+        runs.into_iter().exactly_one().unwrap_or_else(|runs| Self::hypot(&runs.collect_vec()))
     }
 
     pub(crate) fn call(function: &str, arguments: impl IntoIterator<Item = Self>) -> Self {
@@ -60,16 +80,29 @@ impl Expr {
     }
 
     pub fn below(self, other: impl Into<Self>) -> Self {
-        (other.into() - self).through("sign").max(0)
+        let other = other.into();
+        match self.number().zip(other.number()) {
+            Some((a, b)) => usize::from(a < b).into(),
+            None => (other - self).through("sign").max(0),
+        }
     }
 
     pub fn equals(self, other: impl Into<Self>) -> Self {
-        Self::from(1) - (self - other).through("sign").through("abs")
+        let other = other.into();
+        match self.number().zip(other.number()) {
+            Some((a, b)) => usize::from(a == b).into(),
+            None => (self - other).through("sign").through("abs").negated(),
+        }
+    }
+
+    /// The opposite truth.
+    pub fn negated(self) -> Self {
+        self.number().map_or_else(|| Self::from(1) - self, |truth| usize::from(truth == 0.0).into())
     }
 
     /// One of two finite numbers, by this truth.
     pub fn select(self, then: impl Into<Self>, otherwise: impl Into<Self>) -> Self {
-        self.clone() * then + (Self::from(1) - self) * otherwise
+        self.clone() * then + self.negated() * otherwise
     }
 
     pub fn exp(self) -> Self {
@@ -115,19 +148,24 @@ impl Display for Expr {
     }
 }
 
+/// An operator, and the constant operands for which its result is just one of them.
 macro_rules! operator {
-    ($trait:ident, $method:ident, $sign:literal) => {
+    ($trait:ident, $method:ident, $sign:literal, $($constants:pat => $kept:literal),+) => {
         impl<T: Into<Expr>> $trait<T> for Expr {
             type Output = Expr;
 
             fn $method(self, other: T) -> Expr {
-                Expr(format!("({self}{}{})", $sign, other.into()))
+                let operands = [self, other.into()];
+                match operands.each_ref().map(Expr::number) {
+                    $($constants => operands[$kept].clone(),)+
+                    _ => Expr(format!("({}{}{})", operands[0], $sign, operands[1])),
+                }
             }
         }
     };
 }
 
-operator!(Add, add, " + ");
-operator!(Sub, sub, " - ");
-operator!(Mul, mul, "*");
-operator!(Div, div, "/");
+operator!(Add, add, " + ", [_, Some(0.0)] => 0, [Some(0.0), _] => 1);
+operator!(Sub, sub, " - ", [_, Some(0.0)] => 0);
+operator!(Mul, mul, "*", [_, Some(1.0)] | [Some(0.0), _] => 0, [Some(1.0), _] | [_, Some(0.0)] => 1);
+operator!(Div, div, "/", [_, Some(1.0)] => 0);

@@ -1,30 +1,39 @@
 //! Builds web pages that compute with CSS and fonts, and no script.
 //!
-//! A [`Machine`] takes operations on vectors and lays them out as steps. Each step does its scalar
-//! work in `calc()`, and gives one sum of products to a variable font. A [`Scorer`] or a [`Writer`]
-//! then wraps the machine in controls and a display. The crate knows nothing of ONNX or of layers.
+//! A [`Machine`] takes operations on vectors and lays them out as steps. Scalar work is done in
+//! `calc()`, and sums of products by variable fonts. A [`Scorer`] or a [`Writer`] then wraps the
+//! machine in controls and a display. The crate knows nothing of ONNX or of layers.
 
 mod bank;
 mod circuit;
 mod expr;
 mod font;
+mod latch;
 mod machine;
+mod matrix;
 mod page;
+mod pick;
 mod primitives;
 mod prompt;
+mod register;
+mod relay;
+mod sampling;
 mod scorer;
+mod step;
+mod table;
 mod text;
-mod units;
+mod tile;
 mod writer;
 
-pub use bank::Bank;
+pub use bank::{Bank, Role};
 pub use expr::Expr;
 pub use machine::{Machine, Value};
+pub use matrix::{Column, MOST_OUTPUTS, Matrix};
 pub use page::File;
 pub use prompt::Vocabulary;
+pub use sampling::Sampling;
 pub use scorer::{Choice, Field, Scorer};
-pub use units::{Column, MOST_OUTPUTS};
-pub use writer::{Sampling, Writer};
+pub use writer::Writer;
 
 pub type Result<T> = std::result::Result<T, Error>;
 

@@ -1,9 +1,11 @@
 //! Wraps a machine in a document, and lists its files.
 
 use itertools::Itertools;
+use rayon::prelude::*;
 
-use crate::circuit::{Circuit, latches, register};
-use crate::{Expr, Machine, Result, text};
+use crate::circuit::{Circuit, typed};
+use crate::latch::latches;
+use crate::{Expr, Machine, Result, Value, font, text};
 
 pub struct File {
     /// A path within the page's folder.
@@ -23,24 +25,25 @@ Chrome, Edge or Chromium, with web fonts and animations allowed, at a moderate z
 <p id=out-of-range>Stopped: this input takes the model beyond the range that the page was \
 calibrated for.</p>
 <p id=long-prompt>Stopped: the prompt is too long. Untick Run and shorten it.</p>
+<p id=lost>Stopped: this browser did not keep a number as the page needs it to.</p>
 </div>";
 
 impl Machine {
-    /// Keeps a number for each row of this pass, as `--out-ROW` inside elements of the class `out`.
-    /// It is -1 until its row has run. Returns the rules for that.
-    pub(crate) fn show(&mut self, number: Expr, rows: usize) -> String {
-        let number = self.pin(number);
-        self.step().set("shown", number);
-        let write = |row| format!(".out{{--out-{row}:var(--shown)}}");
-        let registered =
-            (0..rows).map(|row| register(&format!("out-{row}"), "<number>", true, "-1"));
-        registered.chain([latches("out", rows, self.now(), write)]).collect()
+    /// Keeps a number for each row of this pass, as `--out-ROW` inside elements of the class `out`
+    /// that are children of `#shown`. It is -1 until its row has run.
+    pub(crate) fn show(&mut self, number: Value, rows: usize) {
+        self.early();
+        let number = self.elements(number).remove(0);
+        self.step().set("#shown", "put", number);
+        self.step().set("#shown", "open", Expr::row());
+        self.css.extend((0..rows).map(|row| typed(&format!("out-{row}"), "number", -1)));
+        self.css += &latches("out", rows, |_| String::new());
     }
 
-    /// The files of the page, with `index.html` last.
-    pub(crate) fn page(self, title: &str, inside: Circuit) -> Result<Vec<File>> {
+    /// The files of the page, with `index.html` last. No step restyles the `controls`.
+    pub(crate) fn page(self, title: &str, controls: &str, inside: Circuit) -> Result<Vec<File>> {
         let Circuit { html, css, fonts } = self.circuit(inside)?;
-        let path = |family: &str| format!("fonts/{family}.ttf");
+        let path = |family: &str| format!("fonts/{family}.woff");
         let face = |(family, _): &(String, _)| {
             format!("@font-face{{font-family:{family};src:url({})}}\n", path(family))
         };
@@ -50,12 +53,17 @@ impl Machine {
             "<!doctype html>\n<html lang=en translate=no>\n<meta charset=utf-8>\n\
              <meta http-equiv=Content-Security-Policy content=\"script-src 'none'\">\n\
              <meta name=viewport content=\"width=device-width\">\n<meta name=generator content=oneplan>\n\
-             <title>{title}</title>\n<link rel=stylesheet href=model.css>\n<h1>{title}</h1>\n{html}\n</html>\n"
+             <title>{title}</title>\n<link rel=stylesheet href=model.css>\n<h1>{title}</h1>\n\
+             <div id=page>{controls}\n{html}</div>\n</html>\n"
         );
-        let fonts = fonts.into_iter().map(|(family, bytes)| File { path: path(&family), bytes });
+        let file = |(family, bytes): &(String, Vec<u8>)| File {
+            path: path(family),
+            bytes: font::compressed(bytes),
+        };
+        let fonts: Vec<_> = fonts.par_iter().map(file).collect();
         let texts = [("model.css", css), ("index.html", html)];
         let texts = texts.map(|(path, text)| File { path: path.into(), bytes: text.into() });
-        Ok(fonts.chain(texts).collect())
+        Ok(fonts.into_iter().chain(texts).collect())
     }
 }
 

@@ -15,12 +15,13 @@ use write_fonts::tables::layout::{
 use write_fonts::types::GlyphId16;
 
 use crate::font::{self, PROBE, PROBE_EMS, adjustments, features};
-use crate::units::DIGITS;
 use crate::{Result, at_most, text};
 
-/// The pixels, and also the font units, that stand for 1.
+/// The base of the two digits in which a token is measured.
+pub const DIGITS: usize = 256;
+/// The font units that stand for 1.
 pub const UNIT: usize = 16;
-const EM: u16 = 64;
+pub const EM: u16 = 64;
 /// The glyph of token 0. The missing glyph and the probe come before it.
 const FIRST: u16 = 2;
 const CONTRACTIONS: [&str; 7] = ["'s", "'t", "'m", "'d", "'re", "'ve", "'ll"];

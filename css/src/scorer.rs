@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use crate::circuit::{Circuit, register};
+use crate::circuit::{Circuit, typed};
 use crate::page::{File, STATUS, select, when_chosen};
-use crate::{Expr, Machine, Result};
+use crate::{Expr, Machine, Result, Value};
 
 /// A drop-down list. It starts on its first choice.
 pub struct Field {
@@ -36,8 +36,9 @@ impl Scorer {
     }
 
     /// Ends the last pass, which gives each of its rows a score, and builds the page.
-    pub fn page(&self, mut machine: Machine, score: Expr) -> Result<Vec<File>> {
-        let mut css = machine.show(score, self.options.len()) + include_str!("scorer.css");
+    pub fn page(&self, mut machine: Machine, score: Value) -> Result<Vec<File>> {
+        machine.show(score, self.options.len());
+        let mut css = include_str!("scorer.css").to_owned();
         machine.end_pass(self.options.len());
         let mut list = |id: String, field: &Field| {
             for (at, choice) in field.choices.iter().enumerate() {
@@ -66,12 +67,13 @@ impl Scorer {
             )
         });
         let options: String = options.collect();
+        let controls = format!("<fieldset id=context>{context}</fieldset>");
         let html = format!(
-            "<fieldset id=context>{context}</fieldset>\n\
-             <div class=\"latch out\"><fieldset id=options>{options}</fieldset></div>\n{STATUS}"
+            "<div id=shown><div class=\"latch out\"><fieldset id=options>{options}</fieldset></div></div>\n\
+             {STATUS}"
         );
         css += &self.verdict();
-        machine.page(&self.title, Circuit { html, css, fonts: Vec::new() })
+        machine.page(&self.title, &controls, Circuit { html, css, fonts: Vec::new() })
     }
 
     /// Gives each option its share, and marks the first filled one that has the top score.
@@ -87,12 +89,11 @@ impl Scorer {
             ("total", Expr::sum((0..count).map(weight)).max(1)),
             ("best", Expr::least((0..count).map(place))),
         ] {
-            css += &(register(name, "<number>", true, "0")
-                + &format!("#options{{--{name}:{value}}}\n"));
+            css += &(typed(name, "number", 0) + &format!("#options{{--{name}:{value}}}\n"));
         }
         for at in 0..count {
             let (share, chosen) = (weight(at) / Expr::var("total"), Expr::var("best").equals(at));
-            css += &format!("#slot{at}{{--share:{share};--chosen:calc{chosen}}}\n");
+            css += &format!("#slot{at}{{--share:{share};--chosen:{}}}\n", chosen.calc());
         }
         css
     }

@@ -1,13 +1,17 @@
 //! Puts outside text into HTML and CSS, where it must stay text.
 
+use itertools::Itertools;
+
 /// For an element's content or a quoted attribute.
 pub fn html(text: &str) -> String {
     escaped(text, |code| format!("&#{code};"))
 }
 
-/// A CSS string, with its quotes.
-pub fn css_string(text: &str) -> String {
-    format!("\"{}\"", escaped(text, |code| format!("\\{code:x} ")))
+/// A counter style that shows each number from `first` on as one of some texts.
+pub fn counter_style(name: &str, first: i32, texts: impl Iterator<Item = String>) -> String {
+    let string = |text: String| format!("\"{}\"", escaped(&text, |code| format!("\\{code:x} ")));
+    let symbols = texts.map(string).join(" ");
+    format!("@counter-style {name}{{system:fixed {first};negative:\"\";symbols:{symbols}}}\n")
 }
 
 /// A regular expression that matches just this text.

@@ -32,19 +32,13 @@ pub fn of_linear(matrix: &Weight, bias: &Option<Weight>) -> Result<(Vec<Column>,
     Ok((each_column(&finite(matrix)?, width, column), or_zeros(bias, width)?))
 }
 
-/// The first entries of a table.
-pub fn of_table(table: &Weight, entries: usize) -> Result<Vec<Column>> {
+/// The first entries of each channel of a table.
+pub fn of_table(table: &Weight, entries: usize) -> Result<Vec<Vec<f32>>> {
     let width = table.shape[1];
-    Ok(each_column(&finite(table)?[..entries * width], width, |_, entries| {
-        Column::entries(entries)
-    }))
+    Ok(each_column(&finite(table)?[..entries * width], width, |_, entries| entries.to_vec()))
 }
 
-fn each_column(
-    elements: &[f32],
-    width: usize,
-    make: impl Fn(usize, &[f32]) -> Column,
-) -> Vec<Column> {
+fn each_column<T>(elements: &[f32], width: usize, make: impl Fn(usize, &[f32]) -> T) -> Vec<T> {
     let column = |at| elements[at..].iter().step_by(width).copied().collect::<Vec<_>>();
     (0..width).map(|at| make(at, &column(at))).collect()
 }

@@ -3,33 +3,37 @@
 use std::collections::HashMap;
 
 use itertools::{Itertools, izip};
-use oneplan_css::{Bank, Expr, MOST_OUTPUTS, Machine, Value};
+use oneplan_css::{Bank, Expr, MOST_OUTPUTS, Machine, Matrix, Role, Value};
 
 use super::columns;
+use super::inputs::Inputs;
 use super::passes::Passes;
 use crate::Result;
-use crate::layers::{Attention, Condition, Formula, Hidden, Ids, Kind, LayerId, Test};
+use crate::layers::{Attention, Condition, Formula, Hidden, Ids, Kind, LayerId};
 use crate::scalar::Unary;
 
 pub struct Lowering<'p> {
     pub machine: Machine,
     /// The id that the current row looks up, if the page makes it and no input holds it.
-    pub token: Option<Expr>,
+    pub token: Option<Value>,
+    /// The matrix whose columns are the entries of the table, if there is one.
+    pub tied: Option<&'p Matrix>,
     passes: &'p Passes<'p>,
-    ranges: Vec<Vec<f32>>,
-    inputs: Vec<Vec<Expr>>,
+    ranges: &'p [Vec<f32>],
+    inputs: Inputs<'p>,
     /// The layers whose current row the pass has at hand.
     values: HashMap<LayerId, Value>,
-    /// By layer and number of heads.
-    banks: HashMap<(LayerId, usize), Bank>,
+    /// The layers that later rows or passes read.
+    banks: HashMap<(LayerId, Role), Bank>,
 }
 
 impl<'p> Lowering<'p> {
-    pub fn new(passes: &'p Passes, ranges: Vec<Vec<f32>>, inputs: Vec<Vec<Expr>>) -> Result<Self> {
+    pub fn new(passes: &'p Passes, ranges: &'p [Vec<f32>], inputs: Vec<Vec<Expr>>) -> Result<Self> {
         let rows = passes.order.iter().map(|&id| passes.rows(id)).fold(1, usize::max);
-        let machine = Machine::new(rows, passes.narrowest_head())?;
-        let (values, banks) = Default::default();
-        Ok(Self { machine, token: None, passes, ranges, inputs, values, banks })
+        let machine = Machine::new(rows, passes.usual_width())?;
+        let inputs = Inputs { elements: inputs, dims: passes.dims };
+        let (token, tied, values, banks) = Default::default();
+        Ok(Self { machine, token, tied, passes, ranges, inputs, values, banks })
     }
 
     /// Lowers the wanted layers, and leaves the last pass open.
@@ -45,7 +49,7 @@ impl<'p> Lowering<'p> {
             for (at, &id) in pass.iter().enumerate() {
                 if !self.values.contains_key(&id) {
                     let value = self.layer(id, &pass[at + 1..])?;
-                    self.keep(id, value);
+                    self.keep(id, value)?;
                 }
             }
         }
@@ -55,19 +59,19 @@ impl<'p> Lowering<'p> {
     /// The current row of a layer, from this pass or from a bank.
     pub fn operand(&mut self, layer: LayerId) -> Result<Value> {
         if !self.values.contains_key(&layer) {
-            let own = (0..self.passes.rows(layer)).map(|row| Expr::row().equals(row));
-            let value = self.machine.mix(&[own.collect()], self.banks[&(layer, 1)])?;
+            let value = self.machine.recall(Expr::row(), self.banks[&(layer, Role::Rows)])?;
             self.values.insert(layer, value);
         }
         Ok(self.values[&layer])
     }
 
-    fn keep(&mut self, id: LayerId, value: Value) {
+    fn keep(&mut self, id: LayerId, value: Value) -> Result<()> {
         self.values.insert(id, value);
-        for heads in self.passes.stores(id) {
-            let bank = self.machine.store(value, self.passes.rows(id), heads, &self.ranges[id]);
-            self.banks.insert((id, heads), bank);
+        for role in self.passes.stores(id) {
+            let bank = self.machine.store(value, self.passes.rows(id), role, &self.ranges[id])?;
+            self.banks.insert((id, role), bank);
         }
+        Ok(())
     }
 
     fn layer(&mut self, id: LayerId, later: &[LayerId]) -> Result<Value> {
@@ -75,16 +79,20 @@ impl<'p> Lowering<'p> {
         let layer = &self.passes.model.layers[id];
         Ok(match &layer.kind {
             Kind::Embed { ids: Ids::Input(input), table } => {
-                let entry = self
-                    .token
-                    .clone()
-                    .unwrap_or_else(|| by_row(rows, |row| self.input(*input, row)));
-                self.machine.look_up(entry, &columns::of_table(table, table.shape[0])?)?
+                let entry = self.token.unwrap_or_else(|| {
+                    self.machine.value([by_row(rows, |row| self.inputs.at(*input, row))])
+                });
+                match self.tied {
+                    Some(matrix) => self.machine.column(entry, matrix)?,
+                    None => {
+                        self.machine.look_up(entry, &columns::of_table(table, table.shape[0])?)?
+                    }
+                }
             }
             Kind::AddPositions { x, table, period } => {
                 let (x, period) = (self.operand(*x)?, period.at(dims));
-                let table = columns::of_table(table, period)?;
-                let position = self.machine.look_up(Expr::row().modulo(period), &table)?;
+                let entry = self.machine.value([Expr::row().modulo(period)]);
+                let position = self.machine.look_up(entry, &columns::of_table(table, period)?)?;
                 let sums = self.pairs(x, position, |a, b| a + b);
                 self.machine.value(sums)
             }
@@ -103,25 +111,29 @@ impl<'p> Lowering<'p> {
                 self.machine.norm(x, &columns::finite(gain)?, &shift, *epsilon)
             }
             Kind::Linear { x, .. } => self.linears(*x, id, later)?,
-            Kind::Activation { x, formula } => self.each(*x, |x| applied(formula, &x))?,
+            Kind::Activation { x, formula } => {
+                let x = self.operand(*x)?;
+                let x = self.machine.elements(x);
+                self.machine.value(x.iter().map(|x| applied(formula, x)))
+            }
             Kind::Fill { x, kept, value } => {
-                let kept = self.machine.pin(by_row(rows, |row| self.holds(kept, row)));
-                self.each(*x, |x| kept.clone().select(x, *value))?
+                let (x, kept) =
+                    (self.operand(*x)?, by_row(rows, |row| self.inputs.holds(kept, row)));
+                let kept = self.machine.pin(kept);
+                let x = self.machine.spelling(x);
+                self.machine.value(x.into_iter().map(|x| kept.clone().select(x, *value)))
             }
             Kind::Attention(attention) => self.attention(attention)?,
             Kind::Mean { x, length, counted, floor } => {
                 let counted = counted.as_ref().unwrap_or(&Condition::Always(true));
-                let counts =
-                    |row| Expr::row().equals(row / length.at(dims)) * self.holds(counted, row);
-                let counts: Vec<_> = (0..self.passes.rows(*x)).map(counts).collect();
-                let count = self.machine.pin(Expr::sum(counts.clone()).max(*floor));
-                let weights = counts.into_iter().map(|counts| counts / count.clone());
-                self.machine.mix(&[weights.collect()], self.banks[&(*x, 1)])?
+                let counts = |row| {
+                    Expr::row().equals(row / length.at(dims)) * self.inputs.holds(counted, row)
+                };
+                let counts = (0..self.passes.rows(*x)).map(counts).collect();
+                self.machine.mean(counts, *floor, self.banks[&(*x, Role::Values(1))])?
             }
             Kind::First { x, length } => {
-                let weights = (0..self.passes.rows(*x))
-                    .map(|row| (Expr::row() * length.at(dims)).equals(row));
-                self.machine.mix(&[weights.collect()], self.banks[&(*x, 1)])?
+                self.machine.recall(Expr::row() * length.at(dims), self.banks[&(*x, Role::Rows)])?
             }
             Kind::Embed { .. } | Kind::Softmax { .. } | Kind::UnitLength { .. } => {
                 unreachable!("passes refuse these")
@@ -133,12 +145,6 @@ impl<'p> Lowering<'p> {
         izip!(self.machine.spelling(a), self.machine.spelling(b))
             .map(|(a, b)| combine(a, b))
             .collect()
-    }
-
-    fn each(&mut self, x: LayerId, change: impl Fn(Expr) -> Expr) -> Result<Value> {
-        let x = self.operand(x)?;
-        let x = self.machine.elements(x);
-        Ok(self.machine.value(x.into_iter().map(change)))
     }
 
     /// Later linear layers of the same operand share the step, as far as the bus holds them.
@@ -157,67 +163,38 @@ impl<'p> Lowering<'p> {
                 biases.extend(bias);
             }
         }
-        let x = self.operand(x)?;
-        let sums = self.machine.product(x, &all, &biases)?;
+        let (matrix, x) = (self.machine.matrix(&all, &self.ranges[x])?, self.operand(x)?);
+        let sums = self.machine.product(x, &matrix, &biases)?;
         let sums = self.machine.spelling(sums);
         let values = runs
             .into_iter()
             .map(|(id, run)| (id, self.machine.value(sums[run].to_vec())))
             .collect_vec();
-        values[1..].iter().for_each(|&(id, value)| self.keep(id, value));
+        values[1..].iter().try_for_each(|&(id, value)| self.keep(id, value))?;
         Ok(values[0].1)
     }
 
     fn attention(&mut self, attention: &Attention) -> Result<Value> {
         let [queries, keys] =
             [&attention.queries, &attention.keys].map(|size| size.at(self.passes.dims));
-        let [key, value] =
-            [attention.key, attention.value].map(|x| self.banks[&(x, attention.heads)]);
-        let query = self.operand(attention.query)?;
-        let dots = self.machine.dots(query, key)?;
-
-        let mask = attention.mask.as_ref();
-        let mut sights = Vec::new();
-        for row in 0..self.passes.rows(attention.key) {
-            let mut visible = mask.map_or(1.into(), |mask| self.holds(&mask.visible, row));
+        let roles = [Role::Keys, Role::Values].map(|role| role(attention.heads));
+        let banks =
+            [(attention.key, roles[0]), (attention.value, roles[1])].map(|x| self.banks[&x]);
+        let (query, mask) = (self.operand(attention.query)?, attention.mask.as_ref());
+        let score = |row: usize, dot: Expr| {
+            let mut visible = mask.map_or(1.into(), |mask| self.inputs.holds(&mask.visible, row));
             if mask.is_some_and(|mask| mask.causal) {
                 visible = visible * Expr::from(row % keys).below(Expr::row().modulo(queries) + 1);
             }
-            let in_run = Expr::row().quotient(queries).equals(row / keys);
-            sights.push([visible, in_run].map(|truth| self.machine.pin(truth)));
-        }
-        let masked = |(dot, [visible, in_run]): (Expr, [Expr; 2])| {
-            let score = dot * attention.scale;
+            let (score, in_run) =
+                (dot * attention.scale, Expr::row().quotient(queries).equals(row / keys));
             match mask.map_or(Hidden::Excluded, |mask| mask.hidden) {
                 Hidden::Excluded => (score, in_run * visible),
                 Hidden::Replaced(number) => (visible.select(score, number), in_run),
                 Hidden::Shifted(number) => (score + visible.select(0, number), in_run),
             }
         };
-        let head = |dots: Vec<Expr>| {
-            self.machine.softmax(izip!(dots, sights.clone()).map(masked).collect())
-        };
-        let weights: Vec<_> = dots.into_iter().map(head).collect();
-        Ok(self.machine.mix(&weights, value)?)
-    }
-
-    fn input(&self, input: usize, row: usize) -> Expr {
-        self.inputs[input][row % self.inputs[input].len()].clone()
-    }
-
-    fn holds(&self, condition: &Condition, row: usize) -> Expr {
-        let (test, then, otherwise) = match condition {
-            Condition::Always(answer) => return usize::from(*answer).into(),
-            Condition::If { test, then, otherwise } => (test, then, otherwise),
-        };
-        let passes = match test {
-            Test::Equals { input, value } => self.input(*input, row).equals(*value as f32),
-            Test::Below { input, value } => self.input(*input, row).below(*value as f32),
-            Test::Starts { period } => {
-                usize::from(row.is_multiple_of(period.at(self.passes.dims))).into()
-            }
-        };
-        passes.select(self.holds(then, row), self.holds(otherwise, row))
+        Ok(self.machine.attend(query, banks, score)?)
     }
 }
 

@@ -3,6 +3,7 @@
 mod calibrate;
 mod columns;
 mod form;
+mod inputs;
 mod lower;
 mod passes;
 mod vocabulary;
@@ -14,6 +15,7 @@ pub use oneplan_css::{File, Sampling};
 use self::lower::Lowering;
 use self::passes::Passes;
 use crate::layers::{BATCH, Ids, InputId, Kind, Model};
+use crate::weight::Weight;
 use crate::{Compiled, Error, Result};
 
 /// A page where a form's lists make the question for an option scorer, which marks its choice.
@@ -23,11 +25,10 @@ pub fn scorer(compiled: &Compiled, form: &Form) -> Result<Vec<File>> {
     let passes = Passes::of_scorer(model, &bound.dims)?;
     let samples = (0..SAMPLES).map(|seed| form.sample(&compiled.plan, seed));
     let ranges = calibrate::ranges(model, &bound.dims, samples.collect::<Result<_>>()?)?;
-    let mut lowering = Lowering::new(&passes, ranges, bound.inputs)?;
+    let mut lowering = Lowering::new(&passes, &ranges, bound.inputs)?;
     let output = model.outputs[0].layer;
     lowering.lower(|_| true)?;
     let score = lowering.operand(output)?;
-    let score = lowering.machine.spelling(score).remove(0);
     Ok(bound.scorer.page(lowering.machine, score)?)
 }
 
@@ -40,7 +41,7 @@ pub fn writer(model: &Model, tokenizer: &str, title: &str) -> Result<Vec<File>> 
     let passes = Passes::of_writer(model, &dims)?;
     let output = model.outputs[0].layer;
     let (rows, tokens) = (passes.rows(output), model.layers[output].width);
-    let (Kind::Linear { x, matrix, bias }, Some(ids)) =
+    let (Kind::Linear { x, matrix, bias }, Some((ids, table))) =
         (&model.layers[output].kind, token_input(model, tokens))
     else {
         return Err(neither("its first output is not a logit for each entry of its embedding"));
@@ -60,24 +61,27 @@ pub fn writer(model: &Model, tokenizer: &str, title: &str) -> Result<Vec<File>> 
     let ranges = calibrate::ranges(model, &dims, (0..SAMPLES).map(sample).collect())?;
     let inputs = ones.iter().map(|input| vec![Expr::from(1); input.len()]).collect();
 
-    let mut lowering = Lowering::new(&passes, ranges, inputs)?;
+    let mut lowering = Lowering::new(&passes, &ranges, inputs)?;
+    let (columns, bias) = columns::of_linear(matrix, bias)?;
+    let head = lowering.machine.matrix(&columns, &ranges[*x])?;
     let (writer, token) = Writer::new(&mut lowering.machine, vocabulary, rows);
     lowering.token = Some(token);
+    lowering.tied = table.is_transpose_of(matrix).then_some(&head);
     lowering.lower(|layer| layer != output)?;
-    let (x, (columns, bias)) = (lowering.operand(*x)?, columns::of_linear(matrix, bias)?);
-    Ok(writer.page(lowering.machine, title, x, &columns, &bias)?)
+    let x = lowering.operand(*x)?;
+    Ok(writer.page(lowering.machine, title, x, &head, &bias)?)
 }
 
-/// The one input that is looked up, if it takes all the tokens and all other inputs are masks.
-fn token_input(model: &Model, tokens: usize) -> Option<InputId> {
+/// The one input that is looked up and its table, if it takes all the tokens and all other inputs are masks.
+fn token_input(model: &Model, tokens: usize) -> Option<(InputId, &Weight)> {
     let mut tables = model.layers.iter().filter_map(|layer| match &layer.kind {
-        Kind::Embed { ids: Ids::Input(input), table } => Some((*input, table.shape[0])),
+        Kind::Embed { ids: Ids::Input(input), table } => Some((*input, table)),
         _ => None,
     });
-    let (ids, entries) = tables.next()?;
+    let (ids, table) = tables.next()?;
     let mut conditions = model.layers.iter().filter_map(|layer| layer.kind.condition());
     let masks_by_token = conditions.any(|condition| condition.inputs().contains(&ids));
-    (entries == tokens && tables.next().is_none() && !masks_by_token).then_some(ids)
+    (table.shape[0] == tokens && tables.next().is_none() && !masks_by_token).then_some((ids, table))
 }
 
 fn neither(difference: &str) -> Error {

@@ -3,9 +3,13 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+use oneplan_css::Role;
+
 use super::neither;
 use crate::error::Quoted;
 use crate::layers::{Attention, Hidden, Ids, Kind, LayerId, Mask, Model};
+use crate::size::Size;
 use crate::{Error, Refusal, Result};
 
 /// A hidden key's score must be at least this far down for the key to get no weight.
@@ -21,8 +25,8 @@ pub struct Passes<'m> {
 }
 
 /// The operands of which a layer reads its own row, and those that it reads across rows, with the
-/// rows that it expects of them and its number of heads.
-type Reads = (Vec<LayerId>, Vec<(LayerId, usize, usize)>);
+/// rows that it expects of them and the way that it reads them.
+type Reads = (Vec<LayerId>, Vec<(LayerId, usize, Role)>);
 
 impl<'m> Passes<'m> {
     pub fn of_scorer(model: &'m Model, dims: &'m [usize]) -> Result<Self> {
@@ -84,36 +88,36 @@ impl<'m> Passes<'m> {
         (self.levels[layer], self.rows(layer))
     }
 
-    /// The numbers of heads with which a layer is read from outside its own row and pass.
-    pub fn stores(&self, layer: LayerId) -> BTreeSet<usize> {
-        let mut heads = BTreeSet::new();
+    /// The ways in which a layer is read from outside its own row and pass.
+    pub fn stores(&self, layer: LayerId) -> BTreeSet<Role> {
+        let mut roles = BTreeSet::new();
         for &reader in &self.order {
             let (own, across) = self.reads(reader);
-            heads.extend(
-                (own.contains(&layer) && self.pass(reader) != self.pass(layer)).then_some(1),
-            );
-            heads.extend(across.iter().filter(|read| read.0 == layer).map(|read| read.2));
+            let is_later = own.contains(&layer) && self.pass(reader) != self.pass(layer);
+            roles.extend(is_later.then_some(Role::Rows));
+            roles.extend(across.iter().filter(|read| read.0 == layer).map(|read| read.2));
         }
-        heads
+        roles
     }
 
-    /// The channels of the narrowest head, or of the narrowest layer that is read across rows.
-    pub fn narrowest_head(&self) -> usize {
-        let across = self.order.iter().flat_map(|&id| self.reads(id).1);
-        across
-            .map(|(operand, _, heads)| self.model.layers[operand].width / heads)
-            .fold(usize::MAX, usize::min)
+    /// The width that most layers have.
+    pub fn usual_width(&self) -> usize {
+        let counts = self.order.iter().map(|&id| self.model.layers[id].width).counts();
+        counts.into_iter().max_by_key(|&(width, count)| (count, width)).map_or(1, |most| most.0)
     }
 
     fn reads(&self, id: LayerId) -> Reads {
+        let runs = |x: &LayerId, length: &Size, role| {
+            (Vec::new(), vec![(*x, self.rows(id) * length.at(self.dims), role)])
+        };
         match &self.model.layers[id].kind {
             Kind::Attention(Attention { query, key, value, queries, keys, heads, .. }) => {
                 let rows = self.rows(id) / queries.at(self.dims) * keys.at(self.dims);
-                (vec![*query], vec![(*key, rows, *heads), (*value, rows, *heads)])
+                let (keys, values) = (Role::Keys(*heads), Role::Values(*heads));
+                (vec![*query], vec![(*key, rows, keys), (*value, rows, values)])
             }
-            Kind::Mean { x, length, .. } | Kind::First { x, length } => {
-                (Vec::new(), vec![(*x, self.rows(id) * length.at(self.dims), 1)])
-            }
+            Kind::Mean { x, length, .. } => runs(x, length, Role::Values(1)),
+            Kind::First { x, length } => runs(x, length, Role::Rows),
             kind => (kind.operands(), Vec::new()),
         }
     }

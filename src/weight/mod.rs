@@ -91,6 +91,13 @@ impl Weight {
         Self::new(shape, self.dtype, Recipe::View { source: self.clone(), offset, steps })
     }
 
+    /// Whether both are matrices of floats, and the rows of one are the columns of the other.
+    pub fn is_transpose_of(&self, other: &Self) -> bool {
+        let steps: Vec<_> = other.steps().into_iter().rev().collect();
+        let turned = other.view(0, &steps);
+        self.shape.len() == 2 && self.shape == turned.shape && self.floats() == turned.floats()
+    }
+
     /// The steps that walk this weight as it is.
     pub fn steps(&self) -> Vec<Step> {
         let step =

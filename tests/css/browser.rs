@@ -9,10 +9,23 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 /// How long a page may show no progress.
-const PATIENCE: Duration = Duration::from_secs(300);
+const PATIENCE: Duration = Duration::from_secs(30);
 const FLAGS: &str = "--headless --remote-debugging-pipe --disable-gpu --no-first-run \
     --disable-background-networking --disable-component-update --disable-sync \
     --disable-extensions --no-proxy-server";
+
+/// How a visitor's browser is set up.
+#[derive(Clone, Copy)]
+pub struct Screen {
+    zoom: f64,
+    flags: &'static str,
+}
+
+pub const USUAL: Screen = Screen { zoom: 1.0, flags: "" };
+pub const ZOOMS: [Screen; 2] = [
+    Screen { zoom: 0.67, flags: "--window-size=300,200" },
+    Screen { zoom: 1.75, flags: "--force-device-scale-factor=3.3 --hide-scrollbars" },
+];
 
 pub struct Browser {
     process: Child,
@@ -24,13 +37,20 @@ pub struct Browser {
 
 impl Browser {
     /// Opens a page in the `chromium` on the path, or in `$CHROMIUM`.
-    pub fn open(page: &Path, flags: &[&str]) -> Self {
+    pub fn open(page: &Path, Screen { zoom, flags }: Screen) -> Self {
         let profile = tempfile::tempdir().unwrap();
+        let preferences = json!({"partition": {"default_zoom_level": {"x": zoom.log(1.2)}}});
+        std::fs::create_dir(profile.path().join("Default")).unwrap();
+        std::fs::write(profile.path().join("Default/Preferences"), preferences.to_string())
+            .unwrap();
         // The pipe is descriptors 3 and 4. Chromium's sandbox refuses to run as root.
         let script = r#"[ "$(id -u)" = 0 ] && set -- "$@" --no-sandbox
             exec "${CHROMIUM:-chromium}" "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#;
         let mut command = Command::new("sh");
-        command.args(["-c", script, "sh"]).args(FLAGS.split_whitespace()).args(flags);
+        command
+            .args(["-c", script, "sh"])
+            .args(FLAGS.split_whitespace())
+            .args(flags.split_whitespace());
         command.arg("--host-resolver-rules=MAP * ~NOTFOUND");
         command.arg(format!("--user-data-dir={}", profile.path().display()));
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
@@ -45,6 +65,7 @@ impl Browser {
         browser.call("Page.navigate", json!({"url": format!("file://{}", page.display())}));
         browser
             .wait_until("document.readyState == 'complete' && !!document.querySelector('#status')");
+        assert_eq!(browser.ask::<f64>("devicePixelRatio") == 1.0, zoom == 1.0);
         browser
     }
 
@@ -102,7 +123,7 @@ impl Browser {
 
     /// Runs to the end, and returns the id of the message that the page then shows.
     pub fn run(&mut self) -> &'static str {
-        const ENDS: [&str; 3] = ["done", "out-of-range", "long-prompt"];
+        const ENDS: [&str; 4] = ["done", "out-of-range", "long-prompt", "lost"];
         self.set("run", "checked", true);
         self.wait_until(&ENDS.map(showing).join(" || "));
         ENDS.into_iter().find(|id| self.shows(id)).unwrap()

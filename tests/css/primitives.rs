@@ -2,30 +2,30 @@
 
 use itertools::{Itertools, izip};
 use oneplan::scalar::Unary;
-use oneplan_css::{Choice, Column, Expr, Field, Machine, Scorer};
+use oneplan_css::{Choice, Column, Expr, Field, Machine, Role, Scorer};
 
 use crate::assert_near;
-use crate::browser::Browser;
+use crate::browser::{Browser, Screen, USUAL, ZOOMS};
 use crate::user::Folder;
 
 /// A page that shows each of some results on a row of its own.
-fn page(machine: Machine, results: Vec<Expr>) -> Folder {
+fn page(mut machine: Machine, results: Vec<Expr>) -> Folder {
     let choice = || Choice { label: "x".into(), empty: false, sets: Vec::new() };
     let options =
         results.iter().map(|_| Field { label: "x".into(), cell: None, choices: vec![choice()] });
     let scorer = Scorer { title: "test".into(), context: Vec::new(), options: options.collect() };
-    let own = results.into_iter().enumerate().map(|(row, x)| Expr::row().equals(row) * x);
     let folder = Folder::with(&[]);
-    for file in scorer.page(machine, Expr::sum(own)).unwrap() {
+    let own = machine.value([by_row(results)]);
+    for file in scorer.page(machine, own).unwrap() {
         folder.write(&file.path, file.bytes);
     }
     folder
 }
 
-fn computed(machine: Machine, results: Vec<Expr>, flags: &[&str]) -> Vec<f32> {
+fn computed(machine: Machine, results: Vec<Expr>, screen: Screen) -> Vec<f32> {
     let count = results.len();
     let folder = page(machine, results);
-    let mut browser = Browser::open(&folder.path("index.html"), flags);
+    let mut browser = Browser::open(&folder.path("index.html"), screen);
     assert_eq!(browser.run(), "done");
     browser.outputs(count)
 }
@@ -39,48 +39,99 @@ fn spelled(numbers: &[f32]) -> Vec<Expr> {
     numbers.iter().map(|&x| x.into()).collect()
 }
 
+fn dot(a: &[f32], b: &[f32]) -> f32 {
+    izip!(a, b).map(|(a, b)| a * b).sum()
+}
+
+fn rounded(matrix: &[Vec<f32>]) -> Vec<Column> {
+    matrix.iter().map(|column| Column::rounded(column)).collect()
+}
+
+/// The current row's number, of one for each row.
+fn by_row(numbers: impl IntoIterator<Item = impl Into<Expr>>) -> Expr {
+    Expr::sum(numbers.into_iter().enumerate().map(|(row, x)| Expr::row().equals(row) * x))
+}
+
 #[test]
 fn products_hold_at_their_extremes_and_at_any_zoom() {
-    // Every input is all but at its bound, so the first two columns give the widest and narrowest box.
-    let x = random(1, 600).iter().map(|x| 3.999 * x.signum()).collect_vec();
+    // The input is all but as long as it may be, and the first two columns lie along it.
+    let x = random(1, 600).iter().map(|x| 3.999 * x.signum() / 600_f32.sqrt()).collect_vec();
     let along = |factor: f32| x.iter().map(|x| x.signum() * factor).collect_vec();
     let matrix = [along(0.3), along(-0.3), random(2, 600), random(3, 600), vec![0.0; 600]];
     let bias = random(4, matrix.len());
-    let dot = |(column, bias): (&Vec<f32>, &f32)| {
-        izip!(column, &x).map(|(w, x)| w * x).sum::<f32>() + bias
-    };
-    let expected = izip!(&matrix, &bias).map(dot).collect_vec();
-    for flags in [
-        ["--force-device-scale-factor=0.67", "--window-size=300,200"],
-        ["--force-device-scale-factor=3.3", "--hide-scrollbars"],
-    ] {
-        let mut machine = Machine::new(8, 8).unwrap();
-        let columns = matrix.iter().map(|column| Column::rounded(column)).collect_vec();
-        let input = machine.value(spelled(&x));
-        let sums = machine.product(input, &columns, &bias).unwrap();
+    let expected = izip!(&matrix, &bias).map(|(column, bias)| dot(column, &x) + bias).collect_vec();
+    // The first width sends the sums over the bus, and the second through the relay.
+    for (width, zoom) in [2, 5].into_iter().cartesian_product(ZOOMS) {
+        let mut machine = Machine::new(8, width).unwrap();
+        let (input, matrix) =
+            (machine.value(spelled(&x)), machine.matrix(&rounded(&matrix), &[1.0; 600]).unwrap());
+        let sums = machine.product(input, &matrix, &bias).unwrap();
         let sums = machine.spelling(sums);
-        assert_near(&computed(machine, sums, &flags), &expected, 3e-3);
+        assert_near(&computed(machine, sums, zoom), &expected, 2e-3);
     }
 }
 
 #[test]
-fn a_table_gives_each_entry_across_its_fonts() {
+fn a_loud_input_drowns_no_others_and_lopsided_codes_stay_exact() {
+    let (mut x, mut ranges) = (random(1, 100), [1.0; 100]);
+    (x[7], ranges[7]) = (120.0, 120.0);
+    let codes = |seed, middle: f32| {
+        let mut codes =
+            random(seed, 100).iter().map(|x| (x * 127.0).round() + middle).collect_vec();
+        codes[7] = 0.0;
+        codes.iter().map(|code| code / 64.0).collect_vec()
+    };
+    let weights = [codes(2, 0.0), codes(3, 100.0), codes(4, -30.0)];
+    let columns = weights.iter().map(|column| Column::exact(column, 1.0 / 64.0).unwrap());
+    let mut machine = Machine::new(8, 128).unwrap();
+    let matrix = machine.matrix(&columns.collect_vec(), &ranges).unwrap();
+    let (input, index) = (machine.value(spelled(&x)), machine.value([1.into()]));
+    let sums = machine.product(input, &matrix, &[0.0; 3]).unwrap();
+    let column = machine.column(index, &matrix).unwrap();
+    let results = [machine.spelling(sums), machine.spelling(column)[5..10].to_vec()].concat();
+    let expected = weights.iter().map(|column| dot(column, &x)).chain(weights[1][5..10].to_vec());
+    assert_near(&computed(machine, results, ZOOMS[0]), &expected.collect_vec(), 5e-3);
+}
+
+#[test]
+fn a_table_gives_each_entry_across_its_pages() {
     let table = [random(1, 40_000), random(2, 40_000)];
-    let entries = [0, 255, 256, 16_383, 16_384, 39_999];
+    let entries = [0_usize, 63, 64, 4095, 4096, 39_999];
     let mut machine = Machine::new(8, 8).unwrap();
-    let entry =
-        Expr::sum(entries.iter().enumerate().map(|(row, &entry)| Expr::row().equals(row) * entry));
-    let found =
-        machine.look_up(entry, &table.each_ref().map(|column| Column::entries(column))).unwrap();
+    let entry = machine.value([by_row(entries)]);
+    let found = machine.look_up(entry, &table).unwrap();
     let found = machine.spelling(found);
     let results = (0..entries.len()).map(|row| found[row % 2].clone()).collect();
     let expected =
         entries.iter().enumerate().map(|(row, &entry)| table[row % 2][entry]).collect_vec();
-    assert_near(&computed(machine, results, &[]), &expected, 1e-4);
+    assert_near(&computed(machine, results, USUAL), &expected, 1e-4);
 }
 
 #[test]
-fn norm_softmax_activations_and_argmax() {
+fn the_greatest_of_many_sums_is_picked_and_the_first_of_equals() {
+    let mut matrix = (0..7000).map(|seed| random(seed, 6)).collect_vec();
+    let (inputs, mut bias) = ([1, 2, 3, 4].map(|seed| random(9000 + seed, 6)), random(0, 7000));
+    let along = inputs[0].iter().map(|x| 2.0 * x.signum()).collect_vec();
+    for twin in [6500, 6999] {
+        (matrix[twin], bias[twin]) = (along.clone(), 0.0);
+    }
+    let best = |x: &Vec<f32>| {
+        let logits = izip!(&matrix, &bias).map(|(column, bias)| -dot(column, x) - bias);
+        logits.position_min_by(f32::total_cmp).unwrap() as f32
+    };
+    let expected = inputs.iter().map(best).collect_vec();
+    assert_eq!(expected[0], 6500.0);
+    for zoom in ZOOMS {
+        let mut machine = Machine::new(4, 6).unwrap();
+        let x = machine.value((0..6).map(|at| by_row(inputs.iter().map(|x| x[at]))));
+        let matrix = machine.matrix(&rounded(&matrix), &[1.0; 6]).unwrap();
+        let picked = machine.pick(x, &matrix, &bias);
+        assert_eq!(computed(machine, vec![picked; 4], zoom), expected);
+    }
+}
+
+#[test]
+fn norm_softmax_and_activations() {
     let mut machine = Machine::new(64, 8).unwrap();
     let (x, gain, shift) = ([-30.0, 0.7, -0.2, 0.7, 0.1], random(1, 5), random(2, 5));
     let input = machine.value(spelled(&x));
@@ -97,10 +148,6 @@ fn norm_softmax_activations_and_argmax() {
     let powers = izip!(x, counted).map(|(x, counts)| Unary::Exp.float(x) * counts).collect_vec();
     expected.extend(powers.iter().map(|power| power / powers.iter().sum::<f32>()));
 
-    let (top, place) = machine.argmax(spelled(&x));
-    results.extend([top, place]);
-    expected.extend([0.7, 1.0]);
-
     let spellings: [fn(Expr) -> Expr; 4] = [Expr::erf, Expr::sigmoid, Expr::softplus, Expr::tanh];
     for (op, spell) in izip!([Unary::Erf, Unary::Sigmoid, Unary::Softplus, Unary::Tanh], spellings)
     {
@@ -109,17 +156,17 @@ fn norm_softmax_activations_and_argmax() {
             expected.push(op.float(x));
         }
     }
-    assert_near(&computed(machine, results, &[]), &expected, 1e-4);
+    assert_near(&computed(machine, results, USUAL), &expected, 1e-4);
 }
 
 #[test]
 fn a_number_beyond_its_bank_stops_the_page() {
     let mut machine = Machine::new(4, 1).unwrap();
     let row = machine.value([Expr::row()]);
-    machine.store(row, 4, 1, &[2.5]);
+    machine.store(row, 4, Role::Rows, &[2.5]).unwrap();
     machine.end_pass(4);
     let folder = page(machine, spelled(&[1.0, 2.0]));
-    let mut browser = Browser::open(&folder.path("index.html"), &[]);
+    let mut browser = Browser::open(&folder.path("index.html"), USUAL);
     assert_eq!(browser.run(), "out-of-range");
     assert!(!browser.rendered().contains("chosen"));
 }
@@ -127,16 +174,16 @@ fn a_number_beyond_its_bank_stops_the_page() {
 #[test]
 fn a_page_without_one_of_its_fonts_never_starts() {
     let mut machine = Machine::new(2, 2).unwrap();
-    let entry =
-        machine.look_up(0.into(), &[Column::entries(&[1.0]), Column::entries(&[2.0])]).unwrap();
+    let entry = machine.value([0.into()]);
+    let entry = machine.look_up(entry, &[vec![1.0], vec![2.0]]).unwrap();
     let entry = machine.spelling(entry);
     let folder = page(machine, entry);
-    std::fs::remove_file(folder.path("fonts/u0-0.ttf")).unwrap();
-    let mut browser = Browser::open(&folder.path("index.html"), &[]);
+    std::fs::remove_file(folder.path("fonts/u1.woff")).unwrap();
+    let mut browser = Browser::open(&folder.path("index.html"), USUAL);
     browser.set("run", "checked", true);
-    // The gauge shows that the timelines are being read.
+    // The echo shows that the timelines are being read.
     browser.wait_until(
-        "getComputedStyle(document.querySelector('#state')).getPropertyValue('--gauge') < 4100",
+        "getComputedStyle(document.querySelector('#state')).getPropertyValue('--echo') == 1",
     );
     assert!(browser.shows("waiting"));
     assert_eq!(browser.number("#state", "step"), 0.0);

@@ -8,7 +8,7 @@ use oneplan::css::Form;
 use oneplan_format::Question;
 use serde_json::json;
 
-use crate::browser::Browser;
+use crate::browser::{Browser, USUAL};
 use crate::user::{BOUNDS, Folder, numbers};
 use crate::{assert_near, common};
 
@@ -71,7 +71,7 @@ fn best(logits: &[f32]) -> usize {
 fn assert_agrees(model: &str, questions: &[[usize; 5]]) {
     let (folder, form) = (folder(model), Form::parse(&form().to_string()).unwrap());
     folder.run(&format!("compile {model}.onnx {COMPILE}")).exits(0).prints("page/index.html");
-    let mut browser = Browser::open(&folder.path("page/index.html"), &[]);
+    let mut browser = Browser::open(&folder.path("page/index.html"), USUAL);
     assert_eq!(browser.ask::<String>("document.querySelector('h1').textContent"), TITLE);
     for picks in questions {
         let expected = reference(&folder, model, &form.question(picks));
@@ -104,7 +104,7 @@ fn slow_connect_four_picks_the_models_move() {
     folder.copy(&common::repository("css/connect4.form.json"), "form.json");
     folder.run(&format!("compile small.onnx {COMPILE}")).exits(0);
     let form = Form::parse(&folder.text("form.json")).unwrap();
-    let mut browser = Browser::open(&folder.path("page/index.html"), &[]);
+    let mut browser = Browser::open(&folder.path("page/index.html"), USUAL);
     let positions = std::fs::read_to_string(common::zoo("connect4/positions.jsonl")).unwrap();
     let mut agreed = 0;
     for (at, line) in positions.lines().step_by(173).take(count).enumerate() {

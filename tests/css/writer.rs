@@ -7,7 +7,7 @@ use itertools::Itertools;
 use oneplan::css::Sampling;
 use serde_json::json;
 
-use crate::browser::Browser;
+use crate::browser::{Browser, USUAL};
 use crate::common;
 use crate::user::{Folder, numbers};
 
@@ -22,7 +22,7 @@ fn folder() -> Folder {
 fn compiled() -> (Folder, Browser) {
     let folder = folder();
     folder.run(&format!("compile gpt2.onnx --target css --dim length={LENGTH} -o page")).exits(0);
-    let browser = Browser::open(&folder.path("page/index.html"), &[]);
+    let browser = Browser::open(&folder.path("page/index.html"), USUAL);
     (folder, browser)
 }
 
@@ -136,7 +136,7 @@ fn slow_gpt2_continues_as_the_reference_does() {
     folder
         .run(&format!("compile {} --target css --dim length={length} -o page", model.display()))
         .exits(0);
-    let mut browser = Browser::open(&folder.path("page/index.html"), &[]);
+    let mut browser = Browser::open(&folder.path("page/index.html"), USUAL);
     browser.reset();
     browser.set("prompt", "value", &*prompt);
     browser.set("run", "checked", true);
