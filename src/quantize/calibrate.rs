@@ -10,7 +10,7 @@ use super::report::{Difference, Source};
 use super::round::pack;
 use super::samples::{Allowance, Cases, Samples};
 use super::stream::Stream;
-use super::targets::Target;
+use super::targets::{Target, Use};
 use crate::layers::Model;
 
 /// The cases whose moments stand in for all of them while tensors are compared.
@@ -78,7 +78,9 @@ impl Calibration<'_> {
             if input.is_some() && input != last.0 {
                 stream.advance_to(target.first_reader);
                 original.iter_mut().for_each(|original| original.advance_to(target.first_reader));
-                last = (input, stream.feedback(target, original.as_ref(), self.damping()));
+                // A table's own layer has no errors to correct.
+                let original = original.as_ref().filter(|_| target.role != Use::Table);
+                last = (input, stream.feedback(target, original, self.damping()));
             }
             let packed = pack(target.matrix().view(), encoding, input.and(last.1.as_ref()));
             if encoding != Encoding::F32 {

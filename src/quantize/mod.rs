@@ -88,7 +88,7 @@ pub fn quantize(
     }
     let bounds = plan.dims.iter().map(|dim| (dim.name.clone(), dim.max as usize)).collect();
     let original = recognise::recognise(graph, &bounds)?;
-    let document = Document::new(graph, options.format)?;
+    let document = Document::new(graph, options.format)?.tied(&targets::copies(&original));
     let unpacked = document.encode([]);
     let model = layers_of(unpacked.clone(), &bounds)?;
     let targets = targets::find(&model, &document.initializers())?;

@@ -21,9 +21,9 @@ pub struct Target {
     pub shape: [usize; 2],
     /// The axis of that matrix that a channel's weights run along. A product sums over it.
     pub depth_axis: usize,
-    /// The first layer that reads it.
+    /// The first layer that multiplies by it, or else the first that reads it.
     pub first_reader: LayerId,
-    /// The layer whose result it multiplies, if that is its only use.
+    /// The layer whose result it multiplies, if that is its only use outside a table.
     pub input: Option<LayerId>,
     largest: f32,
 }
@@ -36,7 +36,7 @@ pub enum Use {
     Vector,
 }
 
-/// The targets among the initializers, in the order in which layers first read them.
+/// The targets among the initializers, in the order of their first readers.
 pub fn find(model: &Model, initializers: &HashSet<String>) -> Result<Vec<Target>> {
     let mut model = model.clone();
     let mut reads = Vec::new();
@@ -60,7 +60,33 @@ pub fn find(model: &Model, initializers: &HashSet<String>) -> Result<Vec<Target>
             |read: &&Read| read.weight.stored().iter().any(|own| own.name == stored.name);
         Target::new(stored, &reads.iter().filter(names_it).collect_vec())
     };
-    Ok(tensors.filter(is_target).map(target).collect())
+    Ok(tensors.filter(is_target).map(target).sorted_by_key(|target| target.first_reader).collect())
+}
+
+/// Each stored matrix that only repeats a stored table, turned over, and that table. Exporters
+/// write tied weights so.
+pub fn copies(model: &Model) -> Vec<[Stored; 2]> {
+    let (mut matrices, mut tables) = (Vec::new(), Vec::new());
+    for layer in &model.layers {
+        match &layer.kind {
+            Kind::Linear { matrix, .. } => matrices.extend(matrix.stored()),
+            Kind::Embed { table, .. } => tables.extend(table.stored()),
+            _ => {}
+        }
+    }
+    let table_of = |matrix: &Stored| {
+        let repeats = |table: &&&Stored| {
+            [table.dtype, matrix.dtype] == [Dtype::F32; 2]
+                && Weight::from((**table).clone()).is_transpose_of(&matrix.clone().into())
+        };
+        let is_table = tables.iter().any(|table| table.name == matrix.name);
+        tables
+            .iter()
+            .find(repeats)
+            .filter(|_| !is_table)
+            .map(|&table| [matrix.clone(), table.clone()])
+    };
+    matrices.into_iter().unique_by(|matrix| &matrix.name).filter_map(table_of).collect()
 }
 
 fn weights(kind: &mut Kind) -> Vec<(Use, &mut Weight)> {
@@ -113,7 +139,8 @@ impl Read {
 
 impl Target {
     fn new(stored: &Stored, reads: &[&Read]) -> Self {
-        let (count, first) = (stored.element_count(), reads[0]);
+        let products = || reads.iter().filter(|read| read.role == Use::Matrix);
+        let (count, first) = (stored.element_count(), products().next().unwrap_or(&reads[0]));
         let split = |at: usize| {
             [&stored.shape[..at], &stored.shape[at..]].map(|part| part.iter().product())
         };
@@ -121,17 +148,20 @@ impl Target {
         let mut layouts = (1..rank).rev().map(split).cartesian_product([0, 1]);
         let summed = layouts.find(|&(shape, axis)| first.sums_over(stored, shape, axis));
         let (shape, depth_axis) = summed.unwrap_or((split(rank - 1), 1));
-        let is_alike =
-            |read: &&Read| read.input == first.input && read.sums_over(stored, shape, depth_axis);
+        let is_alike = |read: &&Read| {
+            read.role == Use::Table
+                || read.layer == first.layer && read.role == first.role
+                || read.input == first.input && read.sums_over(stored, shape, depth_axis)
+        };
         // A factor of a matrix, such as a gain for each column, is no matrix itself.
         let is_line = first.role != Use::Table && summed.is_none() && shape.contains(&count);
         Self {
             stored: stored.clone(),
-            role: if is_line { Use::Vector } else { first.role },
+            role: if is_line { Use::Vector } else { reads[0].role },
             shape,
             depth_axis,
             first_reader: first.layer,
-            input: first.input.filter(|_| summed.is_some() && reads[1..].iter().all(is_alike)),
+            input: first.input.filter(|_| summed.is_some() && reads.iter().all(is_alike)),
             largest: largest(&Weight::from(stored.clone()).floats()),
         }
     }

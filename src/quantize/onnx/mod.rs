@@ -18,6 +18,7 @@ use super::Format;
 use super::encoding::Packed;
 use super::targets::Target;
 use crate::graph::Graph;
+use crate::tensor::Stored;
 use crate::{Result, read};
 
 /// A model in one file, with no dead parts, whose large constants are all initializers.
@@ -52,6 +53,23 @@ impl Document {
         let graph = model.message(MODEL_GRAPH);
         let model = model.replacing(MODEL_IR_VERSION, [ir.max(old_ir)]).without(MODEL_GRAPH);
         Ok(Self { model, names: Names::of_graph(&graph), graph })
+    }
+
+    /// Drops the first initializer of each pair, and derives it by transposing the second.
+    pub fn tied(mut self, pairs: &[[Stored; 2]]) -> Self {
+        for [copy, source] in pairs.iter().map(|pair| pair.each_ref().map(|stored| &*stored.name)) {
+            if [copy, source].iter().all(|&name| self.initializers().contains(name)) {
+                let swap = ints_attribute("perm", [1, 0]);
+                let turn = node("Transpose", &[source], copy).with(NODE_ATTRIBUTE, swap);
+                let nodes: Vec<_> =
+                    [turn].into_iter().chain(self.graph.messages(GRAPH_NODE)).collect();
+                let graph =
+                    retaining(self.graph, GRAPH_INITIALIZER, TENSOR_NAME, |name| name != copy);
+                let graph = retaining(graph, GRAPH_INPUT, VALUE_NAME, |name| name != copy);
+                self.graph = graph.replacing(GRAPH_NODE, nodes);
+            }
+        }
+        self
     }
 
     pub fn initializers(&self) -> HashSet<String> {
