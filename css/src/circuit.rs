@@ -34,7 +34,7 @@ impl Machine {
     /// Builds the machine around `inside`, which may use its state and the timeline `--tprompt`.
     pub(crate) fn circuit(self, inside: Circuit) -> Result<Circuit> {
         let fonts = [self.fonts.build()?, inside.fonts].concat();
-        at_most(256, fonts.len(), "fonts")?;
+        at_most(500, fonts.len(), "fonts")?;
         let mut boxes = self.registers.boxes();
         boxes.extend(STATE.iter().chain(&["ruler", "roll", "prompt"]).map(|name| name.to_string()));
         let (nested, relayed) = (boxes.chunks(READS).len(), self.relay.length());

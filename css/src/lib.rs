@@ -19,13 +19,14 @@ mod register;
 mod relay;
 mod sampling;
 mod scorer;
+mod shape;
 mod step;
 mod table;
 mod text;
 mod tile;
 mod writer;
 
-pub use bank::{Bank, Role};
+pub use bank::Bank;
 pub use expr::Expr;
 pub use machine::{Machine, Value};
 pub use matrix::{Column, MOST_OUTPUTS, Matrix};
@@ -33,6 +34,7 @@ pub use page::File;
 pub use prompt::Vocabulary;
 pub use sampling::Sampling;
 pub use scorer::{Choice, Field, Scorer};
+pub use shape::Role;
 pub use writer::Writer;
 
 pub type Result<T> = std::result::Result<T, Error>;

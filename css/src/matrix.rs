@@ -6,6 +6,7 @@
 use itertools::{Itertools, MinMaxResult, izip};
 
 use crate::font::{Axis, Face, Layout, Sum, input, letter, ramp, settings};
+use crate::relay::relayed;
 use crate::step::{Bound, magnitudes};
 use crate::{Expr, Machine, Result, Value, at_most, text};
 
@@ -120,7 +121,10 @@ impl Machine {
         // Each box has the column's letter and one axis at full strength, but the last has none.
         let axes = (0..=depth).map(|axis| format!("'{}' 1", input(axis))).chain(["normal".into()]);
         let boxes = axes.enumerate().map(|(at, axes)| {
-            format!("<a style=\"anchor-name:--a{at};font-variation-settings:{axes}\"></a>")
+            format!(
+                "<a style=\"anchor-name:--{};font-variation-settings:{axes}\"></a>",
+                relayed(at)
+            )
         });
         let boxes = format!("<div class=\"run column\">{}</div>", boxes.collect::<String>());
         self.relay.add_source(&id, &boxes, false);

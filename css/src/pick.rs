@@ -7,8 +7,9 @@
 
 use itertools::{Itertools, izip};
 
-use crate::font::{UNIT, letter};
+use crate::font::{GAUGE, UNIT, letter};
 use crate::register::{WHOLES, whole};
+use crate::relay::anchored;
 use crate::step::Bound;
 use crate::{Expr, Machine, Matrix, Sampling, Value};
 
@@ -25,9 +26,8 @@ impl Machine {
         let widest = matrix.scales.iter().fold(1e-30, |most: f32, scale| most.max(scale.abs()));
         let (axes, bound) = self.inputs(x, matrix, 1.0 / widest);
         let id = self.registers.custom(|name| {
-            let sum = |at| format!("<a style=anchor-name:--{at}>{}</a>", letter(at));
-            let gauge = format!("<a style=anchor-name:--zero>{}</a>", crate::font::GAUGE);
-            let sums = (0..bias.len()).map(sum).join("");
+            let gauge = anchored("zero", GAUGE);
+            let sums = (0..bias.len()).map(|at| anchored(&at.to_string(), letter(at))).join("");
             format!(
                 "<div class=run>{sums}{gauge}</div>\
                  <div class=dial><i style=view-timeline-name:--t{name}></i></div>"

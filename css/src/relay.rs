@@ -22,9 +22,14 @@ pub struct Relay {
     sources: String,
 }
 
-/// A box that anchors a number for the relay.
-pub fn anchored(number: usize, letter: char) -> String {
-    format!("<a style=anchor-name:--a{number}>{letter}</a>")
+/// The anchor from which the relay takes one of its numbers.
+pub fn relayed(number: usize) -> String {
+    format!("a{number}")
+}
+
+/// A box that is an anchor.
+pub fn anchored(name: &str, letter: char) -> String {
+    format!("<a style=anchor-name:--{name}>{letter}</a>")
 }
 
 /// A chain that brings the widths of some anchors, and then of the gauge, to an innermost element.
@@ -36,7 +41,10 @@ pub fn chain(anchors: impl Iterator<Item = String>, innermost: &str, inside: &st
         html += &format!("<div class=link style=\"{}", std::mem::take(&mut readings));
         for ((name, anchor), (side, unit)) in pair.iter().zip([("width", "cqw"), ("height", "cqh")])
         {
-            html += &format!("{side}:anchor-size(--{anchor} width,0px);");
+            // An idle link must not have the size that it has before anchors are known. If it
+            // does, Chromium restyles the whole rest of the chain for each link.
+            html +=
+                &format!("{side}:anchor-size(--{anchor} width,anchor-size(--gauge width,0px));");
             readings += &format!("--r{name}:calc(100{unit}/1rem - {UNIT});");
         }
         html += "\">";
@@ -62,9 +70,9 @@ impl Relay {
 
     /// All sources, and then the chain with the late half inside it.
     pub fn html(mut self, late: &str) -> String {
-        let sums = (0..self.narrow).map(|at| anchored(at, letter(at))).join("");
+        let sums = (0..self.narrow).map(|at| anchored(&relayed(at), letter(at))).join("");
         self.add_source("near", &format!("<div class=run>{sums}</div>"), false);
-        self.sources + &chain((0..self.length).map(|at| format!("a{at}")), "id=late", late)
+        self.sources + &chain((0..self.length).map(relayed), "id=late", late)
     }
 }
 

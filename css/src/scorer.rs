@@ -35,6 +35,11 @@ impl Scorer {
         Expr::var(format_args!("in{input}-{place}"))
     }
 
+    /// The place of the choice that an option's list is on.
+    pub fn pick(option: usize) -> Expr {
+        Expr::var(format_args!("option{option}-pick"))
+    }
+
     /// Ends the last pass, which gives each of its rows a score, and builds the page.
     pub fn page(&self, mut machine: Machine, score: Value) -> Result<Vec<File>> {
         machine.show(score, self.options.len());
@@ -49,7 +54,11 @@ impl Scorer {
                 css += &when_chosen(
                     &id,
                     at,
-                    &format!("{}--{id}:{}", sets.join(""), u8::from(!choice.empty)),
+                    &format!(
+                        "{}--{id}-pick:{at};--{id}:{}",
+                        sets.join(""),
+                        u8::from(!choice.empty)
+                    ),
                 );
             }
             select(&id, &field.label, field.choices.iter().map(|choice| &choice.label))

@@ -77,6 +77,10 @@ impl<'p> Lowering<'p> {
     fn layer(&mut self, id: LayerId, later: &[LayerId]) -> Result<Value> {
         let (dims, rows) = (self.passes.dims, self.passes.rows(id));
         let layer = &self.passes.model.layers[id];
+        if let Some(table) = self.passes.tables.get(&id) {
+            let entry = self.machine.value([table.entry.clone()]);
+            return Ok(self.machine.look_up(entry, &table.channels)?);
+        }
         Ok(match &layer.kind {
             Kind::Embed { ids: Ids::Input(input), table } => {
                 let entry = self.token.unwrap_or_else(|| {
@@ -152,7 +156,9 @@ impl<'p> Lowering<'p> {
         let (mut all, mut biases, mut runs) = (Vec::new(), Vec::new(), Vec::new());
         for &id in [first].iter().chain(later) {
             let layer = &self.passes.model.layers[id];
-            let fits = !self.values.contains_key(&id) && all.len() + layer.width <= MOST_OUTPUTS;
+            let fits = !self.values.contains_key(&id)
+                && !self.passes.tables.contains_key(&id)
+                && all.len() + layer.width <= MOST_OUTPUTS;
             if let Kind::Linear { x: own, matrix, bias } = &layer.kind
                 && *own == x
                 && (id == first || fits)

@@ -6,6 +6,7 @@ mod form;
 mod inputs;
 mod lower;
 mod passes;
+mod tabulate;
 mod vocabulary;
 
 pub use form::{Field, Form};
@@ -22,9 +23,11 @@ use crate::{Compiled, Error, Result};
 pub fn scorer(compiled: &Compiled, form: &Form) -> Result<Vec<File>> {
     const SAMPLES: u64 = 64;
     let (model, bound) = (&compiled.model, form.bound(&compiled.plan, &compiled.stem)?);
-    let passes = Passes::of_scorer(model, &bound.dims)?;
     let samples = (0..SAMPLES).map(|seed| form.sample(&compiled.plan, seed));
-    let ranges = calibrate::ranges(model, &bound.dims, samples.collect::<Result<_>>()?)?;
+    let samples: Vec<_> = samples.collect::<Result<_>>()?;
+    let tables = tabulate::tables(model, &bound.dims, &bound.scorer, &samples[0]);
+    let passes = Passes::of_scorer(model, &bound.dims, tables)?;
+    let ranges = calibrate::ranges(model, &bound.dims, samples)?;
     let mut lowering = Lowering::new(&passes, &ranges, bound.inputs)?;
     let output = model.outputs[0].layer;
     lowering.lower(|_| true)?;

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use oneplan_css::Role;
 
 use super::neither;
+use super::tabulate::Tables;
 use crate::error::Quoted;
 use crate::layers::{Attention, Hidden, Ids, Kind, LayerId, Mask, Model};
 use crate::size::Size;
@@ -18,6 +19,8 @@ const HIDING: f32 = -1e4;
 pub struct Passes<'m> {
     pub model: &'m Model,
     pub dims: &'m [usize],
+    /// The layers that are looked up, and so need no operands.
+    pub tables: Tables,
     /// The layers that the first output needs, in the order that they run.
     pub order: Vec<LayerId>,
     /// How many passes must end before each layer runs.
@@ -29,8 +32,8 @@ pub struct Passes<'m> {
 type Reads = (Vec<LayerId>, Vec<(LayerId, usize, Role)>);
 
 impl<'m> Passes<'m> {
-    pub fn of_scorer(model: &'m Model, dims: &'m [usize]) -> Result<Self> {
-        let passes = Self::new(model, dims, 1)?;
+    pub fn of_scorer(model: &'m Model, dims: &'m [usize], tables: Tables) -> Result<Self> {
+        let passes = Self::new(model, dims, tables, 1)?;
         match model.layers[model.outputs[0].layer].width {
             1 => Ok(passes),
             _ => Err(neither("its first output is not one score for each option")),
@@ -38,7 +41,7 @@ impl<'m> Passes<'m> {
     }
 
     pub fn of_writer(model: &'m Model, dims: &'m [usize]) -> Result<Self> {
-        let passes = Self::new(model, dims, 0)?;
+        let passes = Self::new(model, dims, Tables::new(), 0)?;
         let rows = passes.rows(model.outputs[0].layer);
         let looks_back = |id: LayerId| match &model.layers[id].kind {
             Kind::Attention(Attention {
@@ -59,8 +62,8 @@ impl<'m> Passes<'m> {
     }
 
     /// `wait` is the number of passes by which reading across rows lags behind.
-    fn new(model: &'m Model, dims: &'m [usize], wait: usize) -> Result<Self> {
-        let mut passes = Self { model, dims, order: Vec::new(), levels: Vec::new() };
+    fn new(model: &'m Model, dims: &'m [usize], tables: Tables, wait: usize) -> Result<Self> {
+        let mut passes = Self { model, dims, tables, order: Vec::new(), levels: Vec::new() };
         for id in 0..model.layers.len() {
             let (own, across) = passes.reads(id);
             let across = across.iter().map(|&(operand, ..)| passes.levels[operand] + wait);
@@ -72,7 +75,8 @@ impl<'m> Passes<'m> {
         let mut order = Vec::new();
         while let Some(id) = pending.pop_last() {
             passes.admit(id)?;
-            pending.extend(model.layers[id].kind.operands());
+            let (own, across) = passes.reads(id);
+            pending.extend(own.into_iter().chain(across.into_iter().map(|read| read.0)));
             order.push(id);
         }
         order.sort_by_key(|&id| (passes.pass(id), id));
@@ -111,6 +115,7 @@ impl<'m> Passes<'m> {
             (Vec::new(), vec![(*x, self.rows(id) * length.at(self.dims), role)])
         };
         match &self.model.layers[id].kind {
+            _ if self.tables.contains_key(&id) => Reads::default(),
             Kind::Attention(Attention { query, key, value, queries, keys, heads, .. }) => {
                 let rows = self.rows(id) / queries.at(self.dims) * keys.at(self.dims);
                 let (keys, values) = (Role::Keys(*heads), Role::Values(*heads));

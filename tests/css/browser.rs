@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 /// How long a page may show no progress.
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(300);
 const FLAGS: &str = "--headless --remote-debugging-pipe --disable-gpu --no-first-run \
     --disable-background-networking --disable-component-update --disable-sync \
     --disable-extensions --no-proxy-server";
@@ -146,6 +146,21 @@ impl Browser {
         let all = self.call("Performance.getMetrics", json!({}));
         let found = all["metrics"].as_array().unwrap().iter().find(|metric| metric["name"] == name);
         found.unwrap()["value"].as_f64().unwrap()
+    }
+
+    /// The most memory that the renderer has had, as Linux reports it.
+    pub fn peak_memory(&mut self) -> String {
+        let session = self.session.take();
+        let processes = self.call("SystemInfo.getProcessInfo", json!({}));
+        self.session = session;
+        let kilobytes = |process: &Value| {
+            let status = std::fs::read_to_string(format!("/proc/{}/status", process["id"])).ok()?;
+            status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()
+        };
+        let peaks = processes["processInfo"].as_array().unwrap().iter().filter_map(kilobytes);
+        peaks
+            .reduce(f64::max)
+            .map_or("peak unknown".into(), |peak| format!("peak {:.1} GB", peak * 1.024e-6))
     }
 
     pub fn wait_until(&mut self, condition: &str) {

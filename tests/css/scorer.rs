@@ -6,6 +6,7 @@ use itertools::Itertools;
 use oneplan::cases::{Case, Request};
 use oneplan::css::Form;
 use oneplan_format::Question;
+use rayon::prelude::*;
 use serde_json::json;
 
 use crate::browser::{Browser, USUAL};
@@ -68,8 +69,10 @@ fn best(logits: &[f32]) -> usize {
     logits.iter().position_max_by(|a, b| a.total_cmp(b)).unwrap()
 }
 
-fn assert_agrees(model: &str, questions: &[[usize; 5]]) {
-    let (folder, form) = (folder(model), Form::parse(&form().to_string()).unwrap());
+fn assert_agrees(model: &str, form: &serde_json::Value, questions: &[[usize; 5]]) {
+    let folder = folder(model);
+    folder.write("form.json", form.to_string());
+    let form = Form::parse(&form.to_string()).unwrap();
     folder.run(&format!("compile {model}.onnx {COMPILE}")).exits(0).prints("page/index.html");
     let mut browser = Browser::open(&folder.path("page/index.html"), USUAL);
     assert_eq!(browser.ask::<String>("document.querySelector('h1').textContent"), TITLE);
@@ -83,18 +86,33 @@ fn assert_agrees(model: &str, questions: &[[usize; 5]]) {
 
 #[test]
 fn a_scorer_agrees_with_the_reference_run_after_run() {
-    assert_agrees("base", &[[0, 0, 0, 0, 0], [1, 2, 1, 1, 1]]);
+    assert_agrees("base", &form(), &[[0, 0, 0, 0, 0], [1, 2, 1, 1, 1]]);
+}
+
+/// It has too many combinations of options for a table, so the page encodes them.
+fn long_form() -> serde_json::Value {
+    let mut form = form();
+    for option in form["options"].as_array_mut().unwrap() {
+        option["choices"].as_array_mut().unwrap().extend((0..16).map(|n| json!(n.to_string())));
+    }
+    form
+}
+
+#[test]
+fn a_scorer_with_long_lists_agrees_with_the_reference() {
+    assert_agrees("base", &long_form(), &[[1, 0, 17, 1, 2]]);
 }
 
 #[test]
 #[ignore = "slow"]
 fn slow_other_families_and_int8_weights_agree() {
     for model in ["no-encoder", "post-norm-gelu", "dynamic-int8"] {
-        assert_agrees(model, &[[1, 1, 0, 0, 2]]);
+        assert_agrees(model, &form(), &[[1, 1, 0, 0, 2]]);
+        assert_agrees(model, &long_form(), &[[0, 2, 1, 9, 0]]);
     }
 }
 
-/// `ONEPLAN_POSITIONS` sets how many, and so how long this takes.
+/// `ONEPLAN_POSITIONS` sets how many, and so how long this takes. Each core gets a browser.
 #[test]
 #[ignore = "needs the zoo, and a long time"]
 fn slow_connect_four_picks_the_models_move() {
@@ -104,10 +122,10 @@ fn slow_connect_four_picks_the_models_move() {
     folder.copy(&common::repository("css/connect4.form.json"), "form.json");
     folder.run(&format!("compile small.onnx {COMPILE}")).exits(0);
     let form = Form::parse(&folder.text("form.json")).unwrap();
-    let mut browser = Browser::open(&folder.path("page/index.html"), USUAL);
     let positions = std::fs::read_to_string(common::zoo("connect4/positions.jsonl")).unwrap();
-    let mut agreed = 0;
-    for (at, line) in positions.lines().step_by(173).take(count).enumerate() {
+    let positions = positions.lines().step_by(173).take(count).collect_vec();
+    assert_eq!(positions.len(), count);
+    let agrees = |browser: &mut Browser, line: &str| {
         let Request::Question(question) = Case::parse(line).unwrap().request else {
             panic!("{line}")
         };
@@ -116,14 +134,21 @@ fn slow_connect_four_picks_the_models_move() {
         let full = question.options.iter().map(|option| usize::from(option.is_none()));
         let picks = [usize::from(side == "2:")].into_iter().chain(cells).chain(full).collect_vec();
         assert_eq!(form.question(&picks), question);
-        let expected = reference(&folder, "small", &question);
-        let (start, cpu) = (Instant::now(), browser.metric("ProcessTime"));
-        let (logits, marked) = play(&mut browser, &form, &picks);
-        agreed += usize::from(marked == best(&expected));
+        let (expected, start) = (reference(&folder, "small", &question), Instant::now());
+        let (logits, marked) = play(browser, &form, &picks);
         let error = logits.iter().zip(&expected).map(|(a, b)| (a - b).abs()).fold(0.0, f32::max);
-        let (time, cpu) = (start.elapsed(), browser.metric("ProcessTime") - cpu);
-        println!("{agreed} of {} agree; error {error:.4}; {time:.1?}, {cpu:.1} s of CPU", at + 1);
-    }
+        let (agrees, time, peak) =
+            (marked == best(&expected), start.elapsed(), browser.peak_memory());
+        println!("agrees: {agrees}; error {error:.4}; {time:.1?}; {peak}");
+        agrees
+    };
+    let share = |lines: &[&str]| {
+        let mut browser = Browser::open(&folder.path("page/index.html"), USUAL);
+        lines.iter().filter(|line| agrees(&mut browser, line)).count()
+    };
+    let shares = positions.par_chunks(count.div_ceil(rayon::current_num_threads()));
+    let agreed: usize = shares.map(share).sum();
+    println!("{agreed} of {count} agree");
     assert!(agreed * 100 >= count * 95);
 }
 
