@@ -47,20 +47,9 @@ pub fn run(args: Args) -> Result<Verdict> {
     Ok(Verdict::Yes)
 }
 
-fn weights(layer: &Layer) -> Vec<&Weight> {
-    match &layer.kind {
-        Kind::Embed { table, .. } | Kind::AddPositions { table, .. } => vec![table],
-        Kind::Norm { gain: main, shift: extra, .. }
-        | Kind::Linear { matrix: main, bias: extra, .. } => {
-            [main].into_iter().chain(extra).collect()
-        }
-        _ => Vec::new(),
-    }
-}
-
 /// How many numbers the layers' weights hold. A weight counts once for each layer that uses it.
 pub fn parameters(layers: &[Layer]) -> usize {
-    layers.iter().flat_map(weights).map(Weight::element_count).sum()
+    layers.iter().flat_map(|layer| layer.kind.weights()).map(Weight::element_count).sum()
 }
 
 fn size(model: &Model, size: &Size) -> String {

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::layers::{Kind, Model};
+use crate::layers::Model;
 use crate::schedule::BINDING_BYTES;
 use crate::tensor::{Place, Stored};
 use crate::weight::Weight;
@@ -78,7 +78,7 @@ pub struct Staging {
 
 impl Staging {
     pub fn new(model: &Model) -> Self {
-        let weights = model.layers.iter().flat_map(|layer| weights(&layer.kind));
+        let weights = model.layers.iter().flat_map(|layer| layer.kind.weights());
         let ranges = weights.flat_map(Weight::stored).filter_map(|stored| {
             stored.place.map(|place| (place.file, place.offset, place.offset + stored.bytes.len()))
         });
@@ -134,16 +134,5 @@ impl Staging {
             }
         }
         region
-    }
-}
-
-fn weights(kind: &Kind) -> Vec<&Weight> {
-    match kind {
-        Kind::Embed { table, .. } | Kind::AddPositions { table, .. } => vec![table],
-        Kind::Norm { gain: first, shift: second, .. }
-        | Kind::Linear { matrix: first, bias: second, .. } => {
-            [first].into_iter().chain(second).collect()
-        }
-        _ => Vec::new(),
     }
 }
