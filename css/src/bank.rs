@@ -5,9 +5,10 @@
 use itertools::{Itertools, izip};
 
 use crate::font::settings;
+use crate::relay::MOST_RELAYED;
 use crate::shape::{Role, Shape};
 use crate::step::{Bound, EARLY, Fault, magnitudes};
-use crate::{Expr, Machine, Result, Value};
+use crate::{Expr, Machine, Result, Value, at_most};
 
 /// A vector for each row of a pass.
 #[derive(Clone, Copy, Debug)]
@@ -17,7 +18,7 @@ pub struct Bank(usize);
 pub struct Contents {
     shape: Shape,
     /// The step that writes it.
-    step: usize,
+    pub step: usize,
     ranges: Vec<f32>,
 }
 
@@ -25,6 +26,7 @@ impl Machine {
     /// Keeps `x` for each of `rows` rows.
     /// The page stops with a message if a channel's size is ever beyond its range.
     pub fn store(&mut self, x: Value, rows: usize, role: Role, ranges: &[f32]) -> Result<Bank> {
+        at_most(MOST_RELAYED, ranges.len(), "channels in an attention or a kept row")?;
         self.early();
         let (bank, size) = (self.banks.len(), ranges.len() / role.heads());
         let mut shapes = self.banks.iter().map(|bank| &bank.shape);

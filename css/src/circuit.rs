@@ -5,16 +5,19 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use crate::font::{GAUGE, PROBE, PROBE_EMS, UNIT};
+use crate::machine::MOST_ROWS;
 use crate::register::{WHOLES, slot, whole};
 use crate::step::{LATE, Step};
 use crate::{Expr, Machine, Result, at_most};
 
-/// The timelines that one element reads. Its cost grows with the square of their number.
+/// The timelines that one element reads, if there is depth to spare. Its cost grows with the square of their number.
 const READS: usize = 64;
 /// The whole numbers that every step hands to the next.
 const STATE: [&str; 5] = ["step", "row", "token", "fault", "echo"];
 /// The HTML parser nests 512 elements, and a few of those are always there.
 const MOST_DEPTH: usize = 496;
+/// Their probes, side by side, must fit the range of a timeline.
+const MOST_FONTS: usize = 500;
 
 /// Markup and style, and the fonts that they name.
 #[derive(Default)]
@@ -34,17 +37,18 @@ impl Machine {
     /// Builds the machine around `inside`, which may use its state and the timeline `--tprompt`.
     pub(crate) fn circuit(self, inside: Circuit) -> Result<Circuit> {
         let fonts = [self.fonts.build()?, inside.fonts].concat();
-        at_most(500, fonts.len(), "fonts")?;
+        at_most(MOST_FONTS, fonts.len(), "fonts")?;
         let mut boxes = self.registers.boxes();
         boxes.extend(STATE.iter().chain(&["ruler", "roll", "prompt"]).map(|name| name.to_string()));
-        let (nested, relayed) = (boxes.chunks(READS).len(), self.relay.length());
-        at_most(MOST_DEPTH, nested + relayed / 2, "nested elements")?;
+        let relayed = self.relay.length();
+        let reads = boxes.len().div_ceil(MOST_DEPTH - relayed / 2).max(READS);
+        let nested = boxes.chunks(reads).len();
 
-        let chained = 0..relayed.max(crate::machine::MOST_ROWS);
+        let chained = 0..relayed.max(MOST_ROWS);
         let css = [
             include_str!("machine.css"),
             &chained.map(|at| typed(&format!("r{at}"), "number", 0)).join(""),
-            &readers(&boxes),
+            &readers(&boxes, reads),
             &state(fonts.len()),
             &self.css,
             &inside.css,
@@ -110,7 +114,7 @@ fn program(mut steps: Vec<Step>) -> String {
 }
 
 /// For each box, an animation that sets a property to a multiple of its width.
-fn readers(boxes: &[String]) -> String {
+fn readers(boxes: &[String], reads: usize) -> String {
     const TOP: i32 = 1 << 30;
     let list = |boxes: &[String], prefix: &str| {
         boxes.iter().map(|name| format!("{prefix}{name}")).join(",")
@@ -120,7 +124,7 @@ fn readers(boxes: &[String]) -> String {
         css += &typed(&format!("p{name}"), "integer", 0);
         css += &format!("@keyframes k{name}{{from{{--p{name}:{TOP}}}to{{--p{name}:-{TOP}}}}}\n");
     }
-    for (reader, boxes) in boxes.chunks(READS).enumerate() {
+    for (reader, boxes) in boxes.chunks(reads).enumerate() {
         let (names, timelines) = (list(boxes, "k"), list(boxes, "--t"));
         css += &format!("#r{reader}{{animation-name:{names};animation-timeline:{timelines}}}\n");
     }

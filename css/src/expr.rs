@@ -132,7 +132,8 @@ impl Expr {
 
 impl From<f32> for Expr {
     fn from(number: f32) -> Self {
-        Self(format!("{number:?}"))
+        // An infinity would turn into NaN under a false truth.
+        Self(format!("{:?}", number.clamp(f32::MIN, f32::MAX)))
     }
 }
 

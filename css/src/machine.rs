@@ -56,7 +56,7 @@ impl Machine {
     /// Ends a pass: all that was added since the last one runs once for each of `rows` rows.
     /// Only what was stored in banks outlives a row.
     pub fn end_pass(&mut self, rows: usize) {
-        self.end_row_if(1.into());
+        self.step().end_row_if(1.into());
         self.tick();
         let (first, after) = (self.pass_start, self.now());
         for (number, step) in self.steps.iter_mut().enumerate().skip(first) {
@@ -67,11 +67,6 @@ impl Machine {
             step.set(LATE, "next-row", ends.select(more * (Expr::row() + 1), Expr::row()).calc());
         }
         self.pass_start = after;
-    }
-
-    pub(crate) fn end_row_if(&mut self, ends: Expr) {
-        let step = self.step();
-        step.ends_row = Some(Expr::greatest(step.ends_row.take().into_iter().chain([ends])));
     }
 
     pub(crate) fn now(&self) -> usize {

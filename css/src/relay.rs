@@ -10,7 +10,7 @@ use crate::step::{Bound, LATE};
 use crate::{Expr, Machine, Result, at_most};
 
 /// The HTML parser nests 512 elements. The relay needs one for every two numbers.
-const MOST_RELAYED: usize = 832;
+pub const MOST_RELAYED: usize = 900;
 
 /// The chain between the halves of a step.
 pub struct Relay {
@@ -86,7 +86,7 @@ impl Machine {
 
     /// Ends the early half. Returns the first sums of the source that is awake, times a size.
     pub(crate) fn relayed(&mut self, count: usize, size: Expr) -> Result<Vec<Expr>> {
-        at_most(MOST_RELAYED, count, "channels in an attention or a kept row")?;
+        at_most(MOST_RELAYED, count, "numbers in its relay")?;
         assert!(!self.is_late(), "a step has one relay");
         self.relay.length = self.relay.length.max(count);
         self.step().scope = LATE.into();

@@ -92,6 +92,10 @@ impl Step {
         Expr::var(name)
     }
 
+    pub fn end_row_if(&mut self, ends: Expr) {
+        self.ends_row = Some(Expr::greatest(self.ends_row.take().into_iter().chain([ends])));
+    }
+
     pub fn raise(&mut self, fault: Fault, when: Expr) {
         self.faults.push(when * fault as usize);
     }

@@ -29,7 +29,7 @@ impl Writer {
             [is_typed, high, low].map(|value| machine.elements(value).remove(0).through("round"));
         let token = machine.value([is_typed.select(high * DIGITS + low, Expr::var("token"))]);
         machine.show(token, rows);
-        machine.end_row_if(Expr::row().equals(rows - 1));
+        machine.step().end_row_if(Expr::row().equals(rows - 1));
         (Self { vocabulary, rows }, token)
     }
 
@@ -42,7 +42,9 @@ impl Writer {
         head: &Matrix,
         bias: &[f32],
     ) -> Result<Vec<File>> {
-        machine.end_row_if((Expr::row() + 1).below(prompt_width()));
+        // A row whose successor is typed has only to leave its keys and values.
+        let stored = machine.banks.last().map_or(machine.now(), |bank| bank.step);
+        machine.steps[stored].end_row_if((Expr::row() + 1).below(prompt_width()));
         let token = machine.pick(x, head, bias);
         machine.step().set(LATE, "next-token", token.calc());
         machine.end_pass(self.rows);

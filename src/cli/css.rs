@@ -67,10 +67,29 @@ pub fn write(
             ));
         }
     }
+    let old_style = std::fs::read_to_string(folder.join("model.css")).unwrap_or_default();
     // A run that stops half way must not leave the old page over a mix of old and new fonts.
     oneplan::write_atomically(&index, SIGNATURE.as_bytes())?;
     for file in files {
         oneplan::write_atomically(&folder.join(&file.path), &file.bytes)?;
     }
+    if is_page {
+        remove_old_fonts(files, folder, &old_style, inputs)?;
+    }
     Ok(index)
+}
+
+/// Removes the fonts that only the earlier page's stylesheet names.
+fn remove_old_fonts(files: &[File], folder: &Path, style: &str, inputs: &[PathBuf]) -> Result<()> {
+    let fonts = folder.join("fonts");
+    for entry in std::fs::read_dir(&fonts).with_context(|| format!("cannot list {fonts:?}"))? {
+        let path = entry?.path();
+        let name = format!("fonts/{}", path.file_name().unwrap_or_default().to_string_lossy());
+        if files.iter().all(|file| file.path != name) && style.contains(&format!("src:url({name})"))
+        {
+            oneplan::refuse_to_overwrite(&path, inputs)?;
+            std::fs::remove_file(&path).with_context(|| format!("cannot remove {path:?}"))?;
+        }
+    }
+    Ok(())
 }

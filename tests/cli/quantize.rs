@@ -104,6 +104,22 @@ fn a_larger_budget_is_used_and_loses_less() {
 }
 
 #[test]
+fn a_tied_output_matrix_is_stored_once() {
+    let folder = Folder::with(&["gpt2"]);
+    let copies = |name| {
+        let holds_all = |tensor: &&TensorProto| tensor.dims == [60, 24] || tensor.dims == [24, 60];
+        parsed(&folder, name).graph.initializer.iter().filter(holds_all).count()
+    };
+    assert_eq!(copies("gpt2.onnx"), 2);
+    for (format, most) in FORMATS.into_iter().zip([0.003, 0.05, 0.6]) {
+        let report = quantize(&folder, &format!("gpt2.onnx --to {format} --dim length=20"));
+        assert!(reported_error(&report) < most, "{report}");
+        assert_eq!(copies("out.onnx"), 1);
+        folder.run("verify out.onnx --dim length=20").exits(0);
+    }
+}
+
+#[test]
 fn the_gate_writes_only_when_it_passes() {
     let folder = Folder::with(&["no-encoder"]);
     assert_fails(&folder, "no-encoder.onnx --to int4 --min-agreement 100%", "nothing was written");

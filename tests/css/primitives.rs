@@ -131,6 +131,47 @@ fn the_greatest_of_many_sums_is_picked_and_the_first_of_equals() {
 }
 
 #[test]
+fn attention_and_means_read_kept_rows() {
+    const ROWS: usize = 9;
+    const SIZE: usize = 40;
+    let [keys, values] =
+        [0, 100].map(|seed| (0..ROWS as u64).map(|row| random(seed + row, 2 * SIZE)).collect_vec());
+    let query = random(200, 2 * SIZE);
+    let mut machine = Machine::new(ROWS, 2 * SIZE).unwrap();
+    let mut store = |rows: &[Vec<f32>], role| {
+        let x = machine.value((0..2 * SIZE).map(|at| by_row(rows.iter().map(|row| row[at]))));
+        machine.store(x, ROWS, role, &[1.0; 2 * SIZE]).unwrap()
+    };
+    let banks = [store(&keys, Role::Keys(2)), store(&values, Role::Values(2))];
+    let (whole, rows) = (store(&values, Role::Values(1)), store(&values, Role::Rows));
+    machine.end_pass(ROWS);
+    let x = machine.value(spelled(&query));
+    let counts = |row: usize| usize::from(row != 4);
+    let found = [
+        machine.attend(x, banks, |row, dot| (dot, counts(row).into())),
+        machine.mean((0..ROWS).map(|row| counts(row).into()).collect(), 1.0, whole),
+        machine.recall(7.into(), rows),
+    ];
+    let channels = [0, 39, 79];
+    let found = found.map(|x| machine.spelling(x.unwrap()));
+    let results = found.iter().flat_map(|x| channels.map(|at| x[at].clone())).collect();
+
+    let mixed = |at: usize, weight: &dyn Fn(usize) -> f32| {
+        let weights = (0..ROWS).map(|row| weight(row) * counts(row) as f32).collect_vec();
+        dot(&weights, &values.iter().map(|row| row[at]).collect_vec()) / weights.iter().sum::<f32>()
+    };
+    let score = |at: usize, row: usize| {
+        dot(&query[at / SIZE * SIZE..][..SIZE], &keys[row][at / SIZE * SIZE..])
+    };
+    let expected = [
+        channels.map(|at| mixed(at, &|row| Unary::Exp.float(score(at, row)))),
+        channels.map(|at| mixed(at, &|_| 1.0)),
+        channels.map(|at| values[7][at]),
+    ];
+    assert_near(&computed(machine, results, ZOOMS[1]), expected.as_flattened(), 1e-3);
+}
+
+#[test]
 fn norm_softmax_and_activations() {
     let mut machine = Machine::new(64, 8).unwrap();
     let (x, gain, shift) = ([-30.0, 0.7, -0.2, 0.7, 0.1], random(1, 5), random(2, 5));
@@ -156,6 +197,8 @@ fn norm_softmax_and_activations() {
             expected.push(op.float(x));
         }
     }
+    results.push(Expr::row().below(99).select(0.5, f32::NEG_INFINITY));
+    expected.push(0.5);
     assert_near(&computed(machine, results, USUAL), &expected, 1e-4);
 }
 
@@ -171,20 +214,41 @@ fn a_number_beyond_its_bank_stops_the_page() {
     assert!(!browser.rendered().contains("chosen"));
 }
 
-#[test]
-fn a_page_without_one_of_its_fonts_never_starts() {
+/// A page that looks up two numbers and keeps them for two steps, with some rules added.
+fn spoiled(rules: &str) -> Folder {
     let mut machine = Machine::new(2, 2).unwrap();
     let entry = machine.value([0.into()]);
-    let entry = machine.look_up(entry, &[vec![1.0], vec![2.0]]).unwrap();
-    let entry = machine.spelling(entry);
-    let folder = page(machine, entry);
-    std::fs::remove_file(folder.path("fonts/u1.woff")).unwrap();
-    let mut browser = Browser::open(&folder.path("index.html"), USUAL);
-    browser.set("run", "checked", true);
-    // The echo shows that the timelines are being read.
-    browser.wait_until(
-        "getComputedStyle(document.querySelector('#state')).getPropertyValue('--echo') == 1",
-    );
-    assert!(browser.shows("waiting"));
-    assert_eq!(browser.number("#state", "step"), 0.0);
+    let [first, ..] = [(); 4].map(|()| machine.look_up(entry, &[vec![1.0], vec![2.0]]).unwrap());
+    let first = machine.spelling(first);
+    let folder = page(machine, first);
+    folder.write("model.css", folder.text("model.css") + rules);
+    folder
+}
+
+#[test]
+fn a_browser_that_lacks_a_font_or_a_feature_never_starts() {
+    let no_font = spoiled("");
+    std::fs::remove_file(no_font.path("fonts/u1.woff")).unwrap();
+    let lacking =
+        ["* { anchor-name: none !important }", "* { font-variation-settings: normal !important }"];
+    for folder in [no_font].into_iter().chain(lacking.map(spoiled)) {
+        let mut browser = Browser::open(&folder.path("index.html"), USUAL);
+        browser.set("run", "checked", true);
+        // The ruler shows that the timelines are being read.
+        browser.wait_until(
+            "getComputedStyle(document.querySelector('#state')).getPropertyValue('--pruler') > 0",
+        );
+        assert!(browser.shows("waiting"));
+        assert_eq!(browser.number("#state", "step"), 0.0);
+    }
+}
+
+#[test]
+fn a_browser_that_forgets_a_register_stops_the_page() {
+    for (rules, end) in
+        [("", "done"), (".asleep { content-visibility: visible !important }", "lost")]
+    {
+        let folder = spoiled(rules);
+        assert_eq!(Browser::open(&folder.path("index.html"), USUAL).run(), end);
+    }
 }

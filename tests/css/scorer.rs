@@ -188,4 +188,12 @@ fn a_page_replaces_only_an_earlier_page() {
     let first = folder.read("page/model.css");
     folder.run(&line).exits(0);
     assert!(folder.read("page/model.css") == first);
+
+    folder.write("page/model.css", "@font-face{font-family:old;src:url(fonts/old.woff)}");
+    let [old, mine] = ["page/fonts/old.woff", "page/fonts/mine.woff"];
+    for font in [old, mine] {
+        folder.write(font, "");
+    }
+    folder.run(&line).exits(0);
+    assert!(!folder.path(old).exists() && folder.path(mine).exists());
 }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use oneplan::css::Sampling;
 use serde_json::json;
 
-use crate::browser::{Browser, USUAL};
+use crate::browser::{Browser, USUAL, ZOOMS};
 use crate::common;
 use crate::user::{Folder, numbers};
 
@@ -82,6 +82,25 @@ fn a_prompt_is_continued_token_for_token() {
 }
 
 #[test]
+fn int8_weights_continue_sixteen_tokens_at_any_zoom() {
+    let (folder, prompt) = (folder(), "the hill, the sea, the rain, so.");
+    let typed = tokenized(&folder.path("tokenizer.json"), prompt);
+    assert!(typed.len() >= 16);
+    folder.run("quantize gpt2.onnx --to int8 --dim length=22 -o int8.onnx").exits(0);
+    folder.run("compile int8.onnx --target css --dim length=22 -o page").exits(0);
+    for (zoom, temperature) in ZOOMS.into_iter().zip([0, 5]) {
+        let mut browser = Browser::open(&folder.path("page/index.html"), zoom);
+        browser.set("prompt", "value", prompt);
+        browser.set("temperature", "selectedIndex", temperature);
+        assert_eq!(browser.run(), "done");
+        let (found, sampling) =
+            (tokens(&mut browser, 22), (Sampling::TEMPERATURES[temperature], 0));
+        assert_eq!(found[..typed.len()], typed);
+        assert_continues(&folder, Path::new("int8.onnx"), &found, typed.len(), sampling);
+    }
+}
+
+#[test]
 fn a_prompt_that_does_not_fit_gets_a_message() {
     let (_folder, mut browser) = compiled();
     browser.reset();
@@ -150,13 +169,11 @@ fn slow_gpt2_continues_as_the_reference_does() {
         let spent = (0..totals.len())
             .map(|at| format!("{} {:.1}", totals[at], now.1[at] - before.1[at]))
             .join(", ");
-        println!(
-            "token {}: {:.1?}, {spent}",
-            browser.number(".out", &format!("out-{row}")),
-            now.0 - before.0
-        );
+        let (token, peak) = (browser.number(".out", &format!("out-{row}")), browser.peak_memory());
+        println!("token {token}: {:.1?}, {spent}, {peak}", now.0 - before.0);
         before = now;
     }
+    println!("{}", browser.rendered());
     let (found, typed) =
         (tokens(&mut browser, length), tokenized(&model.with_file_name("tokenizer.json"), &prompt));
     assert_eq!(found[..typed.len()], typed);
