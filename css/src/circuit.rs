@@ -10,7 +10,8 @@ use crate::register::{WHOLES, slot, whole};
 use crate::step::{LATE, Step};
 use crate::{Expr, Machine, Result, at_most};
 
-/// The timelines that one element reads, if there is depth to spare. Its cost grows with the square of their number.
+/// The timelines that one element reads, if there is depth to spare. Its cost grows with the
+/// square of their number.
 const READS: usize = 64;
 /// The whole numbers that every step hands to the next.
 const STATE: [&str; 5] = ["step", "row", "token", "fault", "echo"];

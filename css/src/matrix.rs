@@ -14,7 +14,7 @@ use crate::{Expr, Machine, Result, Value, at_most, text};
 pub const MOST_OUTPUTS: usize = 4000;
 const LENGTH: f32 = 4.0;
 /// A last input is the sum of the others over this. It undoes the centring of a column's codes.
-const TOTAL: i16 = 16;
+const TOTAL: i16 = 64;
 
 /// The weights behind one output: each code times the scale.
 #[derive(Clone, Debug)]
@@ -39,10 +39,12 @@ impl Column {
         Some(Self { codes: weights.iter().map(code).collect::<Option<_>>()?, scale })
     }
 
-    /// What to take from each code so that all fit a byte, if anything does that.
+    /// What to take from each code so that all fit a byte, if they are int8 about a zero point.
     fn centre(&self) -> i16 {
-        match self.codes.iter().minmax() {
-            MinMaxResult::MinMax(low, high) if high - low < 256 => 0.clamp(high - 127, low + 128),
+        match self.codes.iter().copied().minmax() {
+            MinMaxResult::MinMax(low @ -255.., high @ ..=255) if high - low < 256 => {
+                0.clamp(high - 127, low + 128)
+            }
             _ => 0,
         }
     }
@@ -56,6 +58,14 @@ impl Column {
     }
 }
 
+/// A bound on the size of a column's sum, and of each of its deltas.
+fn reach(sum: &Sum) -> f32 {
+    let (centre, codes) = sum.deltas.split_last().expect("the total has a delta");
+    let length = codes.iter().map(|&code| f32::from(code).powi(2)).sum::<f32>().sqrt();
+    let centre = f32::from(*centre).abs();
+    centre.max((length * LENGTH + centre) / 2.0)
+}
+
 /// A matrix in a machine's fonts.
 pub struct Matrix {
     pub(crate) face: Face,
@@ -64,6 +74,7 @@ pub struct Matrix {
     /// The dot product with a column's codes that reads as 1.
     unit: f32,
     emphases: Vec<i16>,
+    is_centred: bool,
 }
 
 /// An axis has 14 bits, and one loud input would leave few of them to the rest. So the loudest are
@@ -82,24 +93,25 @@ impl Machine {
         at_most(MOST_OUTPUTS, ranges.len(), "inputs to one product")?;
         let emphases = emphases(ranges, columns);
         let sums = columns.iter().map(|column| column.sum(&emphases)).collect_vec();
-        let length =
-            |sum: &Sum| sum.deltas.iter().map(|&x| f32::from(x).powi(2)).sum::<f32>().sqrt();
-        let reach = sums.iter().map(length).fold(0.0, f32::max) * LENGTH / 2.0;
+        let reach = sums.iter().map(reach).fold(0.0, f32::max);
         let axes = (0..=ranges.len()).map(input).map(Axis::signed).collect();
         let regions = (0..=ranges.len()).map(|axis| vec![ramp(axis)]).collect();
         let layout = Layout::new(axes, regions, reach)?;
-        let unit = 2.0 * layout.unit();
+        let (unit, is_centred) =
+            (2.0 * layout.unit(), columns.iter().any(|column| column.centre() != 0));
         let scales = columns.iter().map(|column| column.scale * unit).collect();
-        Ok(Matrix { face: self.fonts.add(layout, &[sums])?, scales, unit, emphases })
+        Ok(Matrix { face: self.fonts.add(layout, &[sums])?, scales, unit, emphases, is_centred })
     }
 
     /// The declarations that give `x` to a matrix's font, and the bound that they divide it by.
     pub(crate) fn inputs(&mut self, x: Value, matrix: &Matrix, least: f32) -> (String, Bound) {
         let x = self.elements(x);
-        let total = self.pin(Expr::sum(x.clone()) / f32::from(TOTAL));
+        let total =
+            self.pin(Expr::sum(x.clone()) / f32::from(TOTAL) * usize::from(matrix.is_centred));
         let x = izip!(x, &matrix.emphases).map(|(x, &emphasis)| x / f32::from(emphasis));
-        let x = x.chain([total]).collect_vec();
+        let mut x = x.collect_vec();
         let length = Expr::hypot(&x) / LENGTH;
+        x.push(total);
         let bound = Bound::above(magnitudes(&x).chain([length, least.into()]), self.step());
         let axes = settings(x.into_iter().map(|x| x / bound.size.clone()));
         (format!("font-variation-settings:{axes}"), bound)

@@ -75,7 +75,8 @@ pub fn writer(model: &Model, tokenizer: &str, title: &str) -> Result<Vec<File>> 
     Ok(writer.page(lowering.machine, title, x, &head, &bias)?)
 }
 
-/// The one input that is looked up and its table, if it takes all the tokens and all other inputs are masks.
+/// The one input that is looked up, and its table. It must take all the tokens, and all other
+/// inputs must be masks.
 fn token_input(model: &Model, tokens: usize) -> Option<(InputId, &Weight)> {
     let mut tables = model.layers.iter().filter_map(|layer| match &layer.kind {
         Kind::Embed { ids: Ids::Input(input), table } => Some((*input, table)),

@@ -57,7 +57,7 @@ fn products_hold_at_their_extremes_and_at_any_zoom() {
     // The input is all but as long as it may be, and the first two columns lie along it.
     let x = random(1, 600).iter().map(|x| 3.999 * x.signum() / 600_f32.sqrt()).collect_vec();
     let along = |factor: f32| x.iter().map(|x| x.signum() * factor).collect_vec();
-    let matrix = [along(0.3), along(-0.3), random(2, 600), random(3, 600), vec![0.0; 600]];
+    let matrix = [along(0.3), along(-0.3), random(2, 600), vec![0.7; 600], vec![0.0; 600]];
     let bias = random(4, matrix.len());
     let expected = izip!(&matrix, &bias).map(|(column, bias)| dot(column, &x) + bias).collect_vec();
     // The first width sends the sums over the bus, and the second through the relay.
@@ -105,6 +105,19 @@ fn a_table_gives_each_entry_across_its_pages() {
     let expected =
         entries.iter().enumerate().map(|(row, &entry)| table[row % 2][entry]).collect_vec();
     assert_near(&computed(machine, results, USUAL), &expected, 1e-4);
+}
+
+#[test]
+fn the_longest_relay_and_the_widest_bus_fit_one_page() {
+    let (x, matrix) = (random(1, 900), (0..4000).map(|seed| random(seed + 2, 900)).collect_vec());
+    let mut machine = Machine::new(3, 900).unwrap();
+    let entry = machine.value([0.into()]);
+    let found = machine.look_up(entry, &x.iter().map(|&x| vec![x]).collect_vec()).unwrap();
+    let loaded = machine.matrix(&rounded(&matrix), &[1.0; 900]).unwrap();
+    let sums = machine.product(found, &loaded, &[0.0; 4000]).unwrap();
+    let (sums, some) = (machine.spelling(sums), [0, 900, 3999]);
+    let found = computed(machine, some.map(|at| sums[at].clone()).into(), USUAL);
+    assert_near(&found, &some.map(|at| dot(&matrix[at], &x)), 1e-2);
 }
 
 #[test]

@@ -173,7 +173,8 @@ fn slow_gpt2_continues_as_the_reference_does() {
         println!("token {token}: {:.1?}, {spent}, {peak}", now.0 - before.0);
         before = now;
     }
-    println!("{}", browser.rendered());
+    let shown = browser.rendered();
+    println!("{}", shown.split('\u{E000}').next().unwrap());
     let (found, typed) =
         (tokens(&mut browser, length), tokenized(&model.with_file_name("tokenizer.json"), &prompt));
     assert_eq!(found[..typed.len()], typed);

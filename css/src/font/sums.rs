@@ -23,7 +23,7 @@ use write_fonts::types::{F2Dot14, Fixed, NameId};
 use super::{PROBE, PROBE_EMS, adjustments, features, start, tag};
 use crate::{Expr, Result, at_most};
 
-/// A sum of `x`, from -1 to 1, is `1 + x` times this many ems wide. An em is under 128 device
+/// A sum of `x`, from -1 to 1, is `1 + x` times this many ems wide. An em is at most 128 device
 /// pixels, and Chromium clamps an advance at 32,768.
 pub const UNIT: usize = 125;
 /// The letter of a sum that is always 0.
