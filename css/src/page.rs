@@ -19,13 +19,13 @@ pub const STATUS: &str = "\
 <div id=status role=status>
 <p id=waiting>Loading. If this message stays, the page cannot run here. It needs a recent desktop \
 Chrome, Edge or Chromium, with web fonts and animations allowed, at a moderate zoom.</p>
-<p id=idle>Ready.</p>
-<p id=busy>Working. Keep this tab in view.</p>
-<p id=done>Done. Untick Run to change the input.</p>
-<p id=out-of-range>Stopped: this input takes the model beyond the range that the page was \
+<p id=idle hidden>Ready.</p>
+<p id=busy hidden>Working. Keep this tab in view.</p>
+<p id=done hidden>Done. Untick Run to change the input.</p>
+<p id=out-of-range hidden>Stopped: this input takes the model beyond the range that the page was \
 calibrated for.</p>
-<p id=long-prompt>Stopped: the prompt is too long. Untick Run and shorten it.</p>
-<p id=lost>Stopped: this browser did not keep a number as the page needs it to.</p>
+<p id=long-prompt hidden>Stopped: the prompt is too long. Untick Run and shorten it.</p>
+<p id=lost hidden>Stopped: this browser did not keep a number as the page needs it to.</p>
 </div>";
 
 impl Machine {
