@@ -37,7 +37,8 @@ pub fn typed(name: &str, syntax: &str, initial: i32) -> String {
 impl Machine {
     /// Builds the machine around `inside`, which may use its state and the timeline `--tprompt`.
     pub(crate) fn circuit(self, inside: Circuit) -> Result<Circuit> {
-        let fonts = [self.fonts.build()?, inside.fonts].concat();
+        let mut fonts = self.fonts.build()?;
+        fonts.extend(inside.fonts);
         at_most(MOST_FONTS, fonts.len(), "fonts")?;
         let mut boxes = self.registers.boxes();
         boxes.extend(STATE.iter().chain(&["ruler", "roll", "prompt"]).map(|name| name.to_string()));

@@ -16,6 +16,11 @@ const LENGTH: f32 = 4.0;
 /// A last input is the sum of the others over this. It undoes the centring of a column's codes.
 const TOTAL: i16 = 64;
 
+/// The largest magnitude among some numbers, kept above 0 so that it can divide.
+pub fn largest(numbers: &[f32]) -> f32 {
+    numbers.iter().fold(1e-30, |most, x| x.abs().max(most))
+}
+
 /// The weights behind one output: each code times the scale.
 #[derive(Clone, Debug)]
 pub struct Column {
@@ -26,7 +31,7 @@ pub struct Column {
 impl Column {
     /// Rounds finite weights to 12 bits.
     pub fn rounded(weights: &[f32]) -> Self {
-        let scale = weights.iter().fold(1e-30, |most: f32, x| most.max(x.abs())) / 2047.0;
+        let scale = largest(weights) / 2047.0;
         Self { codes: weights.iter().map(|x| (x / scale).round() as i16).collect(), scale }
     }
 

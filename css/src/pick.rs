@@ -8,6 +8,7 @@
 use itertools::{Itertools, izip};
 
 use crate::font::{GAUGE, UNIT, letter};
+use crate::matrix::largest;
 use crate::register::{WHOLES, whole};
 use crate::relay::anchored;
 use crate::step::Bound;
@@ -23,7 +24,7 @@ impl Machine {
     /// The first place of the greatest element of `x` times a matrix, plus a bias. If the page sets
     /// `--temperature` and `--seed`, it is sampled. It ends the step.
     pub fn pick(&mut self, x: Value, matrix: &Matrix, bias: &[f32]) -> Expr {
-        let widest = matrix.scales.iter().fold(1e-30, |most: f32, scale| most.max(scale.abs()));
+        let widest = largest(&matrix.scales);
         let (axes, bound) = self.inputs(x, matrix, 1.0 / widest);
         let id = self.registers.custom(|name| {
             let gauge = anchored("zero", GAUGE);

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use crate::font::{Axis, Layout, Sum, input, settings};
+use crate::matrix::largest;
 use crate::step::Bound;
 use crate::{MOST_OUTPUTS, Machine, Result, Value, at_most};
 
@@ -24,9 +25,7 @@ impl Machine {
             Layout::new(axes.into(), (0..entries.min(PAGE)).map(region).collect(), LARGEST)?;
         let unit = layout.unit();
 
-        let scale =
-            |all: &Vec<f32>| all.iter().fold(1e-30, |most: f32, x| most.max(x.abs())) / LARGEST;
-        let scales = channels.iter().map(scale).collect_vec();
+        let scales = channels.iter().map(|all| largest(all) / LARGEST).collect_vec();
         let page = |first: usize| {
             let sum = |(all, scale): (&Vec<f32>, &f32)| {
                 let deltas = all[first..].iter().take(PAGE).map(|x| (x / scale).round() as i16);

@@ -78,10 +78,12 @@ fn handed_over(model: &Model, scorer: &Scorer) -> Vec<LayerId> {
                 context.iter().any(|input| condition.inputs().contains(input))
             }),
         };
-        let (seeing, blind): (Vec<_>, Vec<_>) =
-            layer.kind.operands().into_iter().partition(|&operand| sees_context[operand]);
-        sees_context.push(is_fed || !seeing.is_empty());
-        handed.extend(blind.into_iter().filter(|_| is_fed || !seeing.is_empty()));
+        let operands = layer.kind.operands();
+        let sees = is_fed || operands.iter().any(|&operand| sees_context[operand]);
+        if sees {
+            handed.extend(operands.into_iter().filter(|&operand| !sees_context[operand]));
+        }
+        sees_context.push(sees);
     }
     handed.into_iter().sorted().dedup().collect()
 }

@@ -139,8 +139,8 @@ impl Read {
 
 impl Target {
     fn new(stored: &Stored, reads: &[&Read]) -> Self {
-        let products = || reads.iter().filter(|read| read.role == Use::Matrix);
-        let (count, first) = (stored.element_count(), products().next().unwrap_or(&reads[0]));
+        let product = reads.iter().find(|read| read.role == Use::Matrix);
+        let (count, first) = (stored.element_count(), product.unwrap_or(&reads[0]));
         let split = |at: usize| {
             [&stored.shape[..at], &stored.shape[at..]].map(|part| part.iter().product())
         };

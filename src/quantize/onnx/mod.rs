@@ -57,8 +57,9 @@ impl Document {
 
     /// Drops the first initializer of each pair, and derives it by transposing the second.
     pub fn tied(mut self, pairs: &[[Stored; 2]]) -> Self {
+        let initializers = self.initializers();
         for [copy, source] in pairs.iter().map(|pair| pair.each_ref().map(|stored| &*stored.name)) {
-            if [copy, source].iter().all(|&name| self.initializers().contains(name)) {
+            if initializers.contains(copy) && initializers.contains(source) {
                 let swap = ints_attribute("perm", [1, 0]);
                 let turn = node("Transpose", &[source], copy).with(NODE_ATTRIBUTE, swap);
                 let nodes: Vec<_> =
