@@ -9,7 +9,7 @@ use super::slots::{Binding, SameWeight};
 use crate::layers::{Attention, Condition, Formula, Hidden, Ids, InputId, Kind, LayerId, Mask};
 use crate::scalar::{Binary, Unary};
 use crate::size::Size;
-use crate::tidy::{Dims, Operation, TermId, Test, scalar};
+use crate::tidy::{Dims, Operation, TermId, scalar};
 use crate::weight::Weight;
 
 /// A layer, or what keeps the match from being one.
@@ -38,13 +38,9 @@ pub fn is_layer(name: &str) -> bool {
     BUILDERS.iter().any(|(layer, _)| *layer == name)
 }
 
-/// What layers require of a model's inputs and dimensions, gathered as they are built.
+/// What layers require of a model's batch, gathered as they are built.
 #[derive(Default)]
 pub struct Needs {
-    /// For each input that is looked up, the fewest entries of any of its tables.
-    pub entries: BTreeMap<InputId, usize>,
-    /// Inputs that must be 0 or 1.
-    pub flags: Vec<InputId>,
     /// What some layer reads again and again, as it would what a batch shares.
     pub shared_layers: Vec<LayerId>,
     pub shared_inputs: Vec<InputId>,
@@ -70,8 +66,6 @@ pub fn build(mut parts: Parts) -> Built {
 fn embed(m: &mut Parts) -> Built {
     let table = m.weight("table")?;
     let Binding::Input(input) = m.take("ids")? else { return Err(lacks("ids")) };
-    let entries = m.fixed_axis("e")?;
-    m.needs.entries.entry(input).and_modify(|n| *n = entries.min(*n)).or_insert(entries);
     Ok(Kind::Embed { ids: Ids::Input(input), table })
 }
 
@@ -229,8 +223,7 @@ impl Parts<'_, '_> {
     fn mask(&mut self, name: &str) -> Built<MaskTable> {
         let Binding::Mask(table) = self.take(name)? else { return Err(lacks(name)) };
         for test in &table.tests {
-            if let RowTest::Passes { input, test, is_shared } = *test {
-                self.needs.flags.extend((test == Test::IsSet).then_some(input));
+            if let RowTest::Passes { input, is_shared, .. } = *test {
                 self.needs.shared_inputs.extend(is_shared.then_some(input));
             }
         }

@@ -8,9 +8,8 @@ use super::build::Needs;
 use super::cover::Cover;
 use crate::error::Quoted;
 use crate::graph::Graph;
-use crate::layers::{BATCH, Dim, Input, InputId, Model};
+use crate::layers::{BATCH, Dim, Input, Model};
 use crate::size::{DimId, Size};
-use crate::tensor::Dtype;
 use crate::tidy::{self, Tidy};
 use crate::{Error, Result};
 
@@ -27,16 +26,10 @@ pub fn model(
 ) -> Result<Model> {
     let Cover { layers, outputs, needs } = cover;
     let inputs = graph.inputs.iter().zip(&tidy.inputs).enumerate().map(|(id, (input, shape))| {
-        let range = range(graph, id, &needs)?;
-        Ok::<_, Error>(Input {
-            name: input.name.clone(),
-            dtype: input.dtype,
-            shape: shape.clone(),
-            range,
-        })
+        let (dtype, range) = (input.dtype, tidy.ranges.of(id, input.dtype));
+        Input { name: input.name.clone(), dtype, shape: shape.clone(), range }
     });
-    let mut model =
-        Model { dims: vec![], inputs: inputs.try_collect()?, layers, outputs, text: None };
+    let mut model = Model { dims: vec![], inputs: inputs.collect(), layers, outputs, text: None };
     if let Some(output) =
         model.outputs.iter().find(|o| o.shape.iter().any(|size| size.dims().len() > 1))
     {
@@ -78,27 +71,6 @@ pub fn model(
     }
     check_size(&model)?;
     Ok(model)
-}
-
-fn range(graph: &Graph, id: InputId, needs: &Needs) -> Result<[i32; 2]> {
-    let input = &graph.inputs[id];
-    let is_flag = input.dtype == Dtype::Bool || needs.flags.contains(&id);
-    let bits = input.dtype.bits().min(32) - usize::from(input.dtype.is_signed_integer());
-    let greatest = i32::try_from((1_i64 << bits) - 1).unwrap_or(i32::MAX);
-    Ok(match needs.entries.get(&id) {
-        Some(3..) if is_flag => {
-            return Err(Error::refused(
-                format!(
-                    "the input {} is used both as token ids and as a number",
-                    Quoted(&input.name)
-                ),
-                "derive masks by comparing the ids with the padding id",
-            ));
-        }
-        Some(&entries) => [0, i32::try_from(entries - 1).map_or(greatest, |n| n.min(greatest))],
-        None if is_flag => [0, 1],
-        None => [if input.dtype.is_signed_integer() { -greatest - 1 } else { 0 }, greatest],
-    })
 }
 
 /// The dimension that leads every output, if no layer looks along it.

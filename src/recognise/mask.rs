@@ -74,7 +74,6 @@ fn decision(tests: &[RowTest], entries: &[f32], wanted: f32) -> Result<Condition
         RowTest::Passes { input, test, .. } => match test {
             Test::Equals(value) => layers::Test::Equals { input, value },
             Test::Below(value) => layers::Test::Below { input, value },
-            Test::IsSet => layers::Test::Equals { input, value: 1 },
         },
     };
     Ok(Condition::If { test, then, otherwise })

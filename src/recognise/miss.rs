@@ -113,6 +113,7 @@ pub fn describe(operation: &Operation) -> String {
         Operation::Apply(function) => return format!("{function:?}"),
         Operation::Other(description) => description,
         Operation::Input(_) => "an input",
+        Operation::Listed(..) => "arithmetic on ids",
         Operation::Weight(_) => "a weight",
         Operation::Extent(_) | Operation::Position => "a size or position",
         Operation::Starts | Operation::Passes(..) | Operation::NotAfter | Operation::Table(_) => {

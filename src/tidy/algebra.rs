@@ -53,6 +53,9 @@ pub enum Role {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Operation {
     Input(usize),
+    /// A function of an input's element, as its result for each value from 0. No pattern has one,
+    /// but further operators may make a mask of it.
+    Listed(usize, Vec<Number>),
     /// An index into the algebra's weights. A dynamic axis reads the start of the weight's axis.
     Weight(usize),
     /// A dynamic size, as a number.
@@ -93,8 +96,6 @@ pub enum Operation {
 pub enum Test {
     Equals(i32),
     Below(i32),
-    /// The model computes with the element itself, which must then be 0 or 1.
-    IsSet,
 }
 
 /// Compares by bits, so that terms can be hashed.
@@ -241,7 +242,10 @@ impl Algebra {
 
     /// A term with no operands.
     pub(super) fn leaf(&mut self, operation: Operation, shape: &[Size]) -> View {
-        let has_rows = matches!(operation, Operation::Input(_) | Operation::Passes(..));
+        let has_rows = matches!(
+            operation,
+            Operation::Input(_) | Operation::Listed(..) | Operation::Passes(..)
+        );
         let role = |dim| if has_rows { Role::Row(dim) } else { Role::Feature };
         let dims = shape.iter().enumerate().filter(|(_, size)| **size != Size::ONE);
         let axes = dims.map(|(dim, size)| Axis { size: size.clone(), role: role(dim) }).collect();

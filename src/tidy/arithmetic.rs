@@ -2,7 +2,7 @@
 
 use super::algebra::{Operation, View};
 use super::lower::Lowering;
-use super::trouble::Lowered;
+use super::trouble::{Lowered, Trouble};
 use super::value::{Computed, Value};
 use crate::graph::Op;
 use crate::scalar::{Binary, Unary};
@@ -20,6 +20,8 @@ impl Lowering<'_> {
             Self::elementwise_prefix,
             Self::elementwise_sizes,
             Self::elementwise_indices,
+            Self::input_test,
+            Self::input_function,
             Self::elementwise_masks,
         ];
         for reading in readings {
@@ -63,6 +65,12 @@ impl Lowering<'_> {
             Op::Binary(Binary::Pow) if is_float && number.is_some_and(is_simple_power) => {
                 let power = self.power(x, number.unwrap_or(1.0))?;
                 self.broadcast_like(&power, y)
+            }
+            // A term that no output needs is dropped, and its chance of failing would go with it.
+            Op::Binary(Binary::Div | Binary::Mod | Binary::Remainder | Binary::Pow)
+                if !is_float && number.is_none_or(|number| number <= 0.0) =>
+            {
+                Err(Trouble::unsupported("may divide an integer by zero"))
             }
             _ => {
                 let name = match op {

@@ -9,7 +9,7 @@ use super::value::{Value, fixed};
 use crate::graph::Op;
 use crate::reference;
 use crate::scalar::Binary;
-use crate::tensor::Tensor;
+use crate::tensor::{Dtype, Tensor};
 use crate::weight::{Recipe, Weight};
 
 /// Shapes and scalars are this small, and are folded at once.
@@ -63,7 +63,7 @@ impl Lowering<'_> {
         Ok(weight.evaluate())
     }
 
-    fn spend(&mut self, elements: usize) -> Lowered<()> {
+    pub fn spend(&mut self, elements: usize) -> Lowered<()> {
         let left = self.folding_budget.checked_sub(elements);
         self.folding_budget = left.ok_or_else(too_much_folding)?;
         Ok(())
@@ -120,8 +120,9 @@ impl Lowering<'_> {
 pub fn exact_numbers(tensor: &Tensor) -> Option<Vec<f64>> {
     match tensor {
         Tensor::Float(all) => Some(all.iter().map(|&x| x.into()).collect()),
-        Tensor::Int(all, _) => {
-            all.iter().map(|&n| (n.unsigned_abs() < 1 << 53).then_some(n as f64)).collect()
+        Tensor::Int(all, dtype) => {
+            let least = if *dtype == Dtype::U64 { 0 } else { -1 << 53 };
+            all.iter().map(|&n| (least..1 << 53).contains(&n).then_some(n as f64)).collect()
         }
     }
 }

@@ -40,6 +40,11 @@ impl Dims {
         let kept = &self.list[a.min(b)].names[0];
         let joined = self.list[a.max(b)].names.iter();
         self.twins.extend(joined.map(|name| (name.clone(), kept.clone())));
+        self.restarted()
+    }
+
+    /// A fresh start that knows which dimensions are one.
+    pub(super) fn restarted(self) -> Self {
         Self { list: Vec::new(), twins: self.twins }
     }
 

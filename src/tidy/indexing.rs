@@ -16,6 +16,9 @@ use crate::size::Size;
 use crate::tensor::{Dtype, Tensor};
 use crate::weight::{Recipe, Weight};
 
+/// How many terms deep the bound of a computed index is sought.
+const MOST_DEPTH: usize = 6;
+
 impl Lowering<'_> {
     pub fn gather(&mut self, data: &Value, ids: &Value, axis: i64) -> Lowered<Value> {
         let rank = data.shape().len();
@@ -54,6 +57,9 @@ impl Lowering<'_> {
 
     /// The rows of a table that ids choose.
     pub fn lookup(&mut self, table: &Weight, ids: &Computed) -> Lowered<View> {
+        if let Operation::Input(input) = self.algebra[ids.view.term].operation {
+            self.ranges.assume_ids(input, table.shape[0])?;
+        }
         let mut rows = self.algebra.weight(table, &sized(&table.shape));
         rows.layout.dims.rotate_left(1);
         let mut ids = ids.view.clone();
@@ -79,11 +85,47 @@ impl Lowering<'_> {
         }
         let mut coordinates = (0..shape.len()).map(|dim| Indices::along(&shape, dim)).collect_vec();
         let axis = graph::axis(axis, shape.len())?;
-        // Where all the elements along the axis are equal, it does not matter which is taken.
-        let repeats = self.as_indices(data)?.is_some_and(|data| data.layout.repeats(axis));
-        let first = repeats.then(|| Indices { layout: Layout::repeating(&shape), offset: 0 });
-        coordinates[axis] = self.as_indices(ids)?.or(first).ok_or_else(irregular)?;
+        coordinates[axis] = match self.as_indices(ids)? {
+            Some(indices) => indices,
+            // Where all the elements along the axis are equal, any index within it will do.
+            None if self.as_indices(data)?.is_some_and(|data| data.layout.repeats(axis)) => {
+                self.keep_within(ids, &data.shape()[axis]).ok_or_else(irregular)?;
+                Indices { layout: Layout::repeating(&shape), offset: 0 }
+            }
+            None => return Err(irregular()),
+        };
         self.indexed(data, 0, coordinates)
+    }
+
+    /// Bounds a dimension so that computed indices cannot miss an axis, if that can be shown.
+    fn keep_within(&mut self, ids: &Value, axis: &Size) -> Option<()> {
+        let Value::Computed(ids) = ids else { return None };
+        let (run, offset) = self.ceiling(&ids.view, MOST_DEPTH)?;
+        let room = axis.fixed()?.checked_sub(offset)?.checked_sub(1)?;
+        run.map_or(Some(()), |run| self.dims.bound(&run, room))
+    }
+
+    /// A size and a number whose sum a count of rows never exceeds, if it is never negative.
+    fn ceiling(&self, view: &View, depth: usize) -> Option<(Option<Size>, usize)> {
+        let operands = self.algebra.operands(view);
+        let of = |at: usize| self.ceiling(&operands[at], depth.checked_sub(1)?);
+        match &self.algebra[view.term].operation {
+            Operation::Table(entries) if entries.iter().all(|entry| entry.0 >= 0.0) => {
+                Some((None, entries.iter().map(|entry| entry.0 as usize).max()?))
+            }
+            Operation::RunningSum if matches!(of(0)?, (None, ..=1)) => {
+                Some((Some(operands[1].distinct().layout.shape().iter().product()), 0))
+            }
+            Operation::Mul => match (of(0)?, of(1)?) {
+                ((None, ..=1), other) | (other, (None, ..=1)) => Some(other),
+                _ => None,
+            },
+            Operation::Add => match (of(0)?, of(1)?) {
+                ((None, a), (run, b)) | ((run, a), (None, b)) => Some((run, a.checked_add(b)?)),
+                _ => None,
+            },
+            _ => None,
+        }
     }
 
     pub fn gather_nd(&mut self, data: &Value, ids: &Value) -> Lowered<Value> {

@@ -32,8 +32,9 @@ impl Indices {
     }
 
     fn from_tensor(tensor: &Tensor) -> Option<Self> {
-        let Tensor::Int(all, _) = tensor else { return None };
-        let offset = i64::from(i32::try_from(*all.first()?).ok()?);
+        let Tensor::Int(all, dtype) = tensor else { return None };
+        // The upper half of `u64` is held as negative numbers.
+        let offset = small(*all.first()?).filter(|&first| first >= 0 || *dtype != Dtype::U64)?;
         let (mut strides, mut dims) = (Vec::new(), Vec::new());
         for (dim, &length) in all.shape().iter().enumerate() {
             let mut next = vec![0; all.ndim()];
@@ -103,6 +104,14 @@ impl Lowering<'_> {
             }
             _ => None,
         })
+    }
+
+    /// Indices that can replace the value. They have no type, so a narrow one would stop wrapping.
+    pub fn as_wide_indices(&mut self, value: &Value) -> Lowered<Option<Indices>> {
+        match value.dtype() {
+            Dtype::I32 | Dtype::I64 => self.as_indices(value),
+            _ => Ok(None),
+        }
     }
 
     /// Computes an element-wise operator on indices, if the result is indices or a simple mask.

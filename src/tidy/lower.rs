@@ -3,6 +3,7 @@
 use super::algebra::{Algebra, Operation, View};
 use super::dims::Dims;
 use super::layout::Layout;
+use super::ranges::Ranges;
 use super::trouble::{Lowered, Trouble};
 use super::value::{Computed, Value};
 use crate::graph::{self, Graph, NodeId, Op, ValueId, limits};
@@ -22,11 +23,12 @@ pub fn check_shape(shape: &[Size]) -> Lowered<()> {
 
 /// The state of one pass over a graph. Its rules are spread over this module's siblings by topic.
 pub struct Lowering<'a> {
-    graph: &'a Graph,
+    pub graph: &'a Graph,
     pub inputs: &'a [Vec<Size>],
     results: Vec<Option<Value>>,
     pub algebra: Algebra,
     pub dims: Dims,
+    pub ranges: Ranges,
     /// How many more elements of constants may be computed.
     pub folding_budget: usize,
 }
@@ -50,7 +52,7 @@ impl Arguments {
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(graph: &'a Graph, dims: Dims, inputs: &'a [Vec<Size>]) -> Self {
+    pub fn new(graph: &'a Graph, dims: Dims, ranges: Ranges, inputs: &'a [Vec<Size>]) -> Self {
         let file_bytes = graph.files.iter().map(|file| file.bytes.len()).sum();
         Self {
             graph,
@@ -58,6 +60,7 @@ impl<'a> Lowering<'a> {
             results: vec![None; graph.values.len()],
             algebra: Algebra::default(),
             dims,
+            ranges,
             folding_budget: super::constants::folding_budget(file_bytes),
         }
     }

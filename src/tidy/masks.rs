@@ -3,27 +3,23 @@
 use itertools::Itertools;
 use ndarray::{Array1, Dimension};
 
-use super::algebra::{Number, Operation, Test, View};
+use super::algebra::{Number, Operation, View};
 use super::constants::exact_numbers;
 use super::layout::Layout;
 use super::lower::{Arguments, Lowering};
 use super::trouble::{Lowered, Trouble};
-use super::value::{Computed, Value};
+use super::value::Value;
 use crate::graph::Op;
 use crate::reference;
-use crate::scalar::Binary;
 use crate::size::Size;
 use crate::tensor::{Dtype, Tensor};
 
 /// A table doubles with each test, and real masks have two or three.
-const MOST_TESTS: usize = 8;
+pub const MOST_TESTS: usize = 8;
 
 impl Lowering<'_> {
     /// Computes an element-wise operator on masks and numbers by running it on their tables.
     pub fn elementwise_masks(&mut self, op: &Op, operands: &[Value]) -> Lowered<Option<Value>> {
-        if let Some(result) = self.on_input(op, operands)? {
-            return Ok(Some(result));
-        }
         let shape = self.common_shape(operands.iter().map(Value::shape))?;
         let (mut tables, mut tests) = (Vec::new(), Vec::<View>::new());
         // Constants come last, as only they cost anything to look at.
@@ -55,7 +51,7 @@ impl Lowering<'_> {
     }
 
     /// A table in canonical form: its tests are in a fixed order, and each of them matters.
-    fn table(&mut self, tests: Vec<View>, entries: Vec<f64>, shape: &[Size]) -> Lowered<View> {
+    pub fn table(&mut self, tests: Vec<View>, entries: Vec<f64>, shape: &[Size]) -> Lowered<View> {
         let entries = Vec::from_iter(entries.into_iter().map(Number));
         let outcomes = 0..entries.len();
         let matters = |bit: &usize| outcomes.clone().any(|i| entries[i] != entries[i ^ (1 << bit)]);
@@ -76,10 +72,8 @@ impl Lowering<'_> {
         match value {
             Value::Computed(computed) => match self.algebra[computed.view.term].operation {
                 Operation::Table(_) => Ok(Some(computed.view.clone())),
-                Operation::Input(_) if computed.dtype == Dtype::Bool => {
-                    self.tested(&computed.view, Test::Equals(0), false)
-                }
-                _ => self.tested(&computed.view, Test::IsSet, true),
+                Operation::Input(input) => self.input_table(input, &computed.view),
+                _ => Ok(None),
             },
             Value::Constant(weight) => match self.numbers(weight)? {
                 Some(numbers) => self.constant_table(&numbers, &weight.shape),
@@ -153,56 +147,6 @@ impl Lowering<'_> {
         let zero = Value::computed(self.algebra.number(0.0, &[]), x.dtype());
         self.elementwise(&Op::Where, vec![Value::computed(kept, Dtype::Bool), x.clone(), zero])
     }
-
-    /// Casts and comparisons of an input itself, which hold for all of its values.
-    fn on_input(&mut self, op: &Op, operands: &[Value]) -> Lowered<Option<Value>> {
-        let is_input = |value: &Value| {
-            matches!(value, Value::Computed(Computed { view, .. })
-                if matches!(self.algebra[view.term].operation, Operation::Input(_)))
-        };
-        let Some(at) = operands.iter().position(is_input) else { return Ok(None) };
-        let Value::Computed(input) = &operands[at] else { return Ok(None) };
-        let (test, passing) = match *op {
-            Op::Cast(to @ (Dtype::I32 | Dtype::I64)) if input.dtype != Dtype::Bool => {
-                return Ok(Some(Value::computed(input.view.clone(), to)));
-            }
-            Op::Cast(Dtype::Bool) => (Test::Equals(0), false),
-            Op::Binary(binary) if binary.is_comparison() => {
-                let number = self.as_indices(&operands[1 - at])?.filter(|other| other.is_uniform());
-                match number.and_then(|number| comparison(binary, number.offset, at == 1)) {
-                    Some(comparison) => comparison,
-                    None => return Ok(None),
-                }
-            }
-            _ => return Ok(None),
-        };
-        let shape = self.common_shape(operands.iter().map(Value::shape))?;
-        let view = input.view.expanded(&shape);
-        Ok(self.tested(&view, test, passing)?.map(|view| Value::computed(view, Dtype::Bool)))
-    }
-
-    /// The table that is 1 where the outcome of a test of an input is `wanted`.
-    fn tested(&mut self, view: &View, test: Test, wanted: bool) -> Lowered<Option<View>> {
-        let Operation::Input(input) = self.algebra[view.term].operation else { return Ok(None) };
-        let term = self.algebra.leaf(Operation::Passes(input, test), &self.inputs[input]).term;
-        let test = View { term, layout: view.layout.clone() };
-        self.table(vec![test], vec![(!wanted).into(), wanted.into()], &view.layout.shape())
-            .map(Some)
-    }
-}
-
-/// The test, and its outcome, that stands for `input OP number`, or for the reverse.
-fn comparison(op: Binary, number: i64, is_reversed: bool) -> Option<(Test, bool)> {
-    let number = i32::try_from(number).ok()?;
-    let (counts_equal, is_below) = match op {
-        Binary::Equal => return Some((Test::Equals(number), true)),
-        Binary::Less => (false, !is_reversed),
-        Binary::LessOrEqual => (true, !is_reversed),
-        Binary::Greater => (false, is_reversed),
-        Binary::GreaterOrEqual => (true, is_reversed),
-        _ => return None,
-    };
-    Some((Test::Below(number.checked_add((counts_equal == is_below).into())?), is_below))
 }
 
 /// Gathers the given bits of an outcome into an index of a smaller table.
@@ -214,7 +158,7 @@ fn simplest(layout: &Layout) -> Layout {
     Layout { dims: layout.dims.iter().map(super::layout::merged).collect() }
 }
 
-fn tensor_of(numbers: impl Iterator<Item = f64>, dtype: Dtype) -> Tensor {
+pub fn tensor_of(numbers: impl Iterator<Item = f64>, dtype: Dtype) -> Tensor {
     let numbers = Array1::from_iter(numbers).into_dyn();
     match dtype.is_float() {
         true => Tensor::Float(numbers.mapv(|number| number as f32).into_shared()),

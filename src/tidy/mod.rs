@@ -12,11 +12,13 @@ mod contraction;
 mod dims;
 mod indexing;
 mod indices;
+mod inputs;
 mod layout;
 mod lower;
 mod masks;
 mod movement;
 mod narrow;
+mod ranges;
 mod sizes;
 mod trouble;
 mod value;
@@ -25,6 +27,7 @@ pub use algebra::{Algebra, Operation, Role, TermId, Test, View, scalar};
 pub use dims::{Dim, Dims};
 pub use layout::{Digit, Layout, extent, merged};
 use lower::Lowering;
+pub use ranges::Ranges;
 use trouble::Trouble;
 pub use trouble::USE_KNOWN_LAYERS;
 
@@ -42,29 +45,31 @@ const MOST_INPUTS: usize = 31;
 pub struct Tidy {
     pub algebra: Algebra,
     pub dims: Dims,
+    pub ranges: Ranges,
     /// The shape of each of the graph's inputs.
     pub inputs: Vec<Vec<Size>>,
     pub outputs: Vec<View>,
 }
 
 pub fn tidy(graph: &Graph) -> Result<Tidy> {
-    let mut dims = Dims::default();
+    let (mut dims, mut ranges) = (Dims::default(), Ranges::default());
     'attempt: loop {
         let inputs = input_shapes(graph, &mut dims)?;
-        let mut lowering = Lowering::new(graph, dims, &inputs);
+        let mut lowering = Lowering::new(graph, dims, ranges, &inputs);
         for (id, node) in graph.nodes.iter().enumerate() {
-            match lowering.lower(id) {
-                Ok(()) => {}
+            dims = match lowering.lower(id) {
+                Ok(()) => continue,
                 Err(Trouble::Refused(refusal)) => return Err(refusal.at(&node.origin).into()),
-                Err(Trouble::SameDims(a, b)) => {
-                    dims = lowering.dims.joining(a, b);
-                    continue 'attempt;
-                }
-            }
+                Err(Trouble::SameDims(a, b)) => lowering.dims.joining(a, b),
+                Err(Trouble::IdsTakenForFlags) => lowering.dims.restarted(),
+            };
+            ranges = lowering.ranges.restarted();
+            continue 'attempt;
         }
         let outputs = graph.outputs.iter().map(|output| output_view(&mut lowering, output));
         let outputs = outputs.collect::<Result<_>>()?;
-        return Ok(Tidy { algebra: lowering.algebra, dims: lowering.dims, inputs, outputs });
+        let Lowering { algebra, dims, ranges, .. } = lowering;
+        return Ok(Tidy { algebra, dims, ranges, inputs, outputs });
     }
 }
 

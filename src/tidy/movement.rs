@@ -44,7 +44,7 @@ impl Lowering<'_> {
         change: impl Fn(&Layout) -> Option<Layout>,
     ) -> Lowered<Value> {
         let changed = |layout| change(layout).ok_or_else(Trouble::mixes_axes);
-        if let Some(Indices { layout, offset }) = self.as_indices(x)? {
+        if let Some(Indices { layout, offset }) = self.as_wide_indices(x)? {
             return Ok(Value::Indices(Indices { layout: changed(&layout)?, offset }));
         }
         let View { term, layout } = match x {

@@ -110,7 +110,7 @@ impl Lowering<'_> {
             (_, Some(0)) => return Err(Trouble::unsupported("makes an empty tensor")),
             _ => {}
         }
-        if let Some(indices) = self.as_indices(x)? {
+        if let Some(indices) = self.as_wide_indices(x)? {
             return narrowed_indices(indices, window).map(Value::Indices);
         }
         let view = self.computed(x.clone())?.view;

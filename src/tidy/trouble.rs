@@ -10,6 +10,8 @@ pub enum Trouble {
     Refused(Box<Refusal>),
     /// The node makes sense if two dynamic dimensions are one, so tidying starts over with that.
     SameDims(DimId, DimId),
+    /// The node looks up an input that earlier ones took for a mask, so tidying starts over.
+    IdsTakenForFlags,
 }
 
 pub const USE_KNOWN_LAYERS: &str = "express this step with the layers in docs/supported.md, \

@@ -79,10 +79,7 @@ fn a_mask_that_is_used_as_a_number_may_only_be_0_or_1() {
     let text = "ids = Input {2,3} \n mask = Input {2,3} \n x = Gather [9] ids
         one = Cast mask to=1 \n off = Less one 0.5 \n y = Where off 0.25 x";
     assert_eq!(accepted(text).inputs[1].range, [0, 1]);
-    assert!(
-        refusal(&text.replace("Cast mask", "Cast ids"))
-            .contains("both as token ids and as a number")
-    );
+    assert_eq!(accepted(&text.replace("Cast mask", "Cast ids")).inputs[0].range, [0, 8]);
 }
 
 #[test]
