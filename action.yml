@@ -16,17 +16,24 @@ runs:
     - id: source
       shell: bash
       run: |
-        cd "$GITHUB_ACTION_PATH"
-        find Cargo.lock src css plan runtime patterns -type f | sort | git hash-object --stdin-paths |
-          git hash-object --stdin | sed 's/^/hash=/' >> "$GITHUB_OUTPUT"
+        key=$(bash "$GITHUB_ACTION_PATH/scripts/action-key.sh")
+        echo "key=$key" >> "$GITHUB_OUTPUT"
     - id: cache
-      uses: actions/cache@v4
+      uses: actions/cache/restore@v4
       with:
         path: ${{ runner.temp }}/oneplan
-        key: oneplan-${{ runner.os }}-${{ runner.arch }}-${{ steps.source.outputs.hash }}
+        key: ${{ steps.source.outputs.key }}
     - if: steps.cache.outputs.cache-hit != 'true'
       shell: bash
+      # In the caller's checkout, cargo would obey the caller's rust-toolchain.toml.
+      working-directory: ${{ runner.temp }}
       run: cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/oneplan"
+    # Saved now, since a job that fails its check never comes to the usual saving.
+    - if: steps.cache.outputs.cache-hit != 'true'
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ runner.temp }}/oneplan
+        key: ${{ steps.source.outputs.key }}
     - shell: bash
       # The inputs travel as variables, so that none is ever read as a command.
       env:

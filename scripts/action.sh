@@ -3,16 +3,16 @@
 set -eo pipefail
 
 read -rd '' -a options <<<"${OPTIONS-}" || true
-# Splitting at line ends alone keeps paths with spaces whole while patterns expand.
-IFS=$'\r\n'
-# shellcheck disable=SC2206
-models=(${MODELS:?names no files})
+case ${PLANS-true} in
+  true | True | TRUE) options+=(--plans) ;;
+  false | False | FALSE) ;;
+  *)
+    echo "::error::The input 'plans' must be true or false." >&2
+    exit 2
+    ;;
+esac
+# Splitting at line ends alone keeps paths with spaces whole. oneplan expands the patterns itself,
+# since the bash of macOS has no `**`.
+IFS=$'\r\n' read -rd '' -a models <<<"${MODELS:?names no files}" || true
 
-"$ONEPLAN" check --annotate --summary "$GITHUB_STEP_SUMMARY" "${options[@]}" -- "${models[@]}"
-
-[[ $PLANS == true ]] || exit 0
-status=0
-for model in "${models[@]}"; do
-  "$ONEPLAN" compile --check --annotate "${options[@]}" -- "$model" || status=$?
-done
-exit $status
+exec "$ONEPLAN" check --annotate --summary "$GITHUB_STEP_SUMMARY" "${options[@]}" -- "${models[@]}"

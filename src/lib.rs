@@ -27,8 +27,12 @@ pub mod quantize;
 pub mod schedule;
 
 mod compile;
+#[cfg(not(target_family = "wasm"))]
+mod disk;
 
 pub use compile::*;
+#[cfg(not(target_family = "wasm"))]
+pub use disk::*;
 pub use error::{Error, Refusal, Result};
 
 /// The Rust in these documents runs as tests.

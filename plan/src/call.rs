@@ -25,18 +25,32 @@ pub struct Call {
 impl Plan {
     /// Makes a call from tensors by input name. Names that the model lacks are ignored.
     pub fn bind(&self, tensors: &[(impl AsRef<str>, Tensor<i64>)]) -> Result<Call> {
+        let mut narrowed = Vec::new();
+        for (name, Tensor { shape, data }) in tensors {
+            let Some(input) = self.inputs.iter().find(|input| input.name == name.as_ref()) else {
+                continue;
+            };
+            let narrow = |&value| i32::try_from(value).map_err(|_| input.out_of_range(value));
+            let data = data.iter().map(narrow).collect::<Result<_>>()?;
+            narrowed.push((name, Tensor { shape: shape.clone(), data }));
+        }
+        self.bind_owned(narrowed)
+    }
+
+    /// Like [`Plan::bind`], without copying the elements.
+    pub fn bind_owned(&self, mut tensors: Vec<(impl AsRef<str>, Tensor<i32>)>) -> Result<Call> {
         let mut dims = vec![None; self.dims.len()];
         let mut inputs = Vec::new();
         for input in &self.inputs {
-            let Some((_, tensor)) = tensors.iter().find(|(name, _)| name.as_ref() == input.name)
+            let Some((_, tensor)) =
+                tensors.iter_mut().find(|(name, _)| name.as_ref() == input.name)
             else {
                 let names: Vec<_> = self.inputs.iter().map(|input| &input.name).collect();
                 let name = &input.name;
                 return Err(Error::Shape(format!("input {name:?} is missing, of {names:?}")));
             };
             self.bind_shape(input, &tensor.shape, &mut dims)?;
-            let narrowed = |&value| i32::try_from(value).map_err(|_| input.out_of_range(value));
-            inputs.push(tensor.data.iter().map(narrowed).collect::<Result<_>>()?);
+            inputs.push(std::mem::take(&mut tensor.data));
         }
         let call = Call { dims: dims.iter().map(|size| size.unwrap_or(1)).collect(), inputs };
         self.check(&call)?;

@@ -19,9 +19,12 @@ impl Plan {
 
     /// Reads each listed file from the plan's folder. [`File::check`] is still to be done.
     pub fn read_files(&self, folder: &Path) -> Result<Vec<Vec<u8>>> {
-        // The slack leaves room for carriage returns, and for naming an impostor.
-        let most = |file: &File| file.size.saturating_mul(2).saturating_add(MOST_PLAN_BYTES as u64);
-        self.files.iter().map(|file| read(&folder.join(&file.path), most(file))).collect()
+        self.files.iter().map(|file| file.read(folder)).collect()
+    }
+
+    /// The tokenizer that the plan pins, which is not among [`Plan::files`].
+    pub fn tokenizer_file(&self) -> Option<&File> {
+        self.tokenizer.as_ref()?.file.as_ref()
     }
 }
 
@@ -43,6 +46,13 @@ impl File {
         let bytes = measured(path, bytes);
         let sha256 = Sha256::digest(&bytes).iter().map(|byte| format!("{byte:02x}")).collect();
         Self { path: path.into(), size: bytes.len() as u64, sha256 }
+    }
+
+    /// Reads the file from the plan's folder. [`File::check`] is still to be done.
+    pub fn read(&self, folder: &Path) -> Result<Vec<u8>> {
+        // The slack leaves room for carriage returns, and for naming an impostor.
+        let most = self.size.saturating_mul(2).saturating_add(MOST_PLAN_BYTES as u64);
+        read(&folder.join(&self.path), most)
     }
 
     /// Checks that these are the bytes that the plan was compiled with.
@@ -69,9 +79,9 @@ impl File {
     }
 }
 
-/// A checkout may turn the line ends of WGSL into CRLF, which changes nothing.
+/// A checkout may turn the line ends of text into CRLF, which changes nothing.
 fn measured<'a>(path: &str, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-    if path.ends_with(".wgsl") {
+    if path.ends_with(".wgsl") || path.ends_with(".tokenizer.json") {
         bytes.iter().copied().filter(|&byte| byte != b'\r').collect()
     } else {
         bytes.into()

@@ -51,7 +51,7 @@ impl Plan {
     /// Checks a plan that was built in memory. The other methods assume that this passes.
     pub fn validate(&self) -> Result<()> {
         require!(!self.files.is_empty(), Damaged, "it lists no files");
-        for file in &self.files {
+        for file in self.files.iter().chain(self.tokenizer_file()) {
             require!(file.is_confined(), Damaged, "the path {:?} leaves its folder", file.path);
             let is_hash = file.sha256.bytes().all(|digit| digit.is_ascii_hexdigit());
             require!(is_hash && file.sha256.len() == 64, Damaged, "{:?} has no hash", file.path);
@@ -122,12 +122,19 @@ impl Plan {
         let name = format!("variant {:?}", variant.name);
         require!(variant.buffers.len() >= 2, Damaged, "{name} lacks its call and result buffers");
         validate_sizes(&variant.buffers)?;
-        require!(self.knows_dims(&variant.batch), Damaged, "{name} uses an unknown dimension");
+        let mut counts = [&variant.batch].into_iter().chain(&variant.submits);
+        require!(
+            counts.all(|count| self.knows_dims(count)),
+            Damaged,
+            "{name} uses an unknown dimension"
+        );
         let buffers = self.load.buffers.len() + variant.buffers.len();
         self.validate_dispatches(&name, &variant.dispatches, buffers)?;
 
         let (dims, samples) = (&variant.probe.dims, &variant.probe.samples);
+        let mut greatest = variant.probe.greatest.iter().zip(&self.inputs);
         let fits = self.check_dims(dims).is_ok()
+            && greatest.all(|(&max, input)| max <= input.range[1].unsigned_abs())
             && dims[0] <= variant.batch.at(dims)
             && self.call_words(dims) <= MOST_PROBE_ELEMENTS
             && variant.has_room(self, dims);

@@ -29,6 +29,10 @@ pub struct Plan {
     /// How text fills each input, for a model that scores text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub text: Option<Vec<Role>>,
+    /// What turns text into ids, for a model that takes a tokenizer's. Players ignore it.
+    /// Without this field it is the `tokenizer.json` that lies beside the model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tokenizer: Option<Tokenizer>,
     /// An output is right within `tolerance * max(1, |expected|)`.
     pub tolerance: f32,
     pub kernels: Vec<Kernel>,
@@ -42,10 +46,18 @@ pub struct Plan {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct File {
     /// Relative to the plan, with `/` between its parts and no `..`.
-    /// A `.wgsl` file is measured and hashed without its carriage returns.
+    /// A `.wgsl` or `.tokenizer.json` file is measured and hashed without its carriage returns.
     pub path: String,
     pub size: u64,
     pub sha256: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Tokenizer {
+    /// The plan's own copy of the model's `tokenizer.json`, if the model came with one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<File>,
 }
 
 /// A size from 1 to `max` that a call chooses through the shapes of its inputs.
@@ -184,7 +196,7 @@ pub struct Variant {
     /// WebGPU features that the device must have.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub features: Vec<String>,
-    /// WebGPU limits that the device must reach, where they exceed the defaults.
+    /// WebGPU limits that the device must reach, where they exceed compatibility mode's defaults.
     #[serde(default, skip_serializing_if = "std::collections::BTreeMap::is_empty")]
     pub limits: std::collections::BTreeMap<String, u32>,
     /// The largest batch that it holds, given the other dimensions; it may be 0. Of the variants
@@ -194,6 +206,10 @@ pub struct Variant {
     /// The sizes in bytes of its call buffer, its result buffer and then its own buffers.
     pub buffers: Vec<u32>,
     pub dispatches: Vec<Dispatch>,
+    /// Among how many submits a call shares out its dispatches, evenly and in order, so that none
+    /// outlasts a slow GPU's watchdog. Without it there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub submits: Option<Count>,
     pub probe: Probe,
 }
 
@@ -208,6 +224,9 @@ pub struct Probe {
     pub seed: u32,
     /// The size of each dimension.
     pub dims: Vec<u32>,
+    /// The `max` of each input, in place of the end of its range.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub greatest: Vec<u32>,
     /// `[index, value]`: words that the result buffer must hold, within the tolerance.
     pub samples: Vec<(u32, f32)>,
 }

@@ -10,10 +10,10 @@ impl Probe {
             state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
             if state >> 30 == 0 || max == 0 { 0 } else { (1 + (state >> 8) % max) as i32 }
         };
-        let generate = |input: &crate::Input| {
-            let count = element_count(&input.shape, &self.dims);
-            (0..count).map(|_| next(input.range[1].unsigned_abs())).collect()
+        let generate = |(index, input): (usize, &crate::Input)| {
+            let max = self.greatest.get(index).copied().unwrap_or(input.range[1].unsigned_abs());
+            (0..element_count(&input.shape, &self.dims)).map(|_| next(max)).collect()
         };
-        plan.inputs.iter().map(generate).collect()
+        plan.inputs.iter().enumerate().map(generate).collect()
     }
 }

@@ -16,6 +16,16 @@ pub enum Error {
     #[error("the device lacks the features or limits that this call needs")]
     Unsupported,
     #[error(
+        "this device is too small for the plan, which needs {0}\n  \
+         remedy: request that of the adapter, or use another device"
+    )]
+    Limits(String),
+    #[error(
+        "the GPU has too little memory for the plan\n  \
+         remedy: free some, or shrink the model with `oneplan quantize`"
+    )]
+    OutOfMemory,
+    #[error(
         "this GPU computes wrongly: variant {variant:?} gave {found} for a probe whose answer \
          is {expected}\n  remedy: update the driver, or use another device"
     )]

@@ -72,6 +72,11 @@ impl Gpu {
 
     /// Whether the device has the features and limits that a variant requires.
     pub fn offers(&self, variant: &Variant) -> bool {
+        self.lacks(variant).is_none()
+    }
+
+    /// The first of those that it does not have.
+    pub(crate) fn lacks(&self, variant: &Variant) -> Option<String> {
         let (features, limits) = (self.device.features(), self.device.limits());
         let limit = |name: &str| match name {
             "maxBufferSize" => limits.max_buffer_size,
@@ -87,8 +92,11 @@ impl Gpu {
                 _ => 0,
             }),
         };
-        variant.features.iter().all(|name| name.parse().is_ok_and(|one| features.contains(one)))
-            && variant.limits.iter().all(|(name, &least)| limit(name) >= least.into())
+        let has = |name: &String| name.parse().is_ok_and(|one| features.contains(one));
+        let missing = variant.features.iter().filter(|name| !has(name));
+        let short = variant.limits.iter().filter(|&(name, &least)| limit(name) < least.into());
+        let short = short.map(|(name, least)| format!("{name:?} of {least}, not {}", limit(name)));
+        missing.map(|name| format!("the feature {name:?}")).chain(short).next()
     }
 
     /// Returns the errors that wgpu would otherwise raise as panics.
@@ -97,7 +105,12 @@ impl Gpu {
         let scopes = filters.map(|filter| self.device.push_error_scope(filter));
         let result = work();
         let errors = scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop()));
-        let Some(error) = errors.last() else { return Ok(result) };
+        // A buffer that found no memory is invalid, which causes further errors.
+        let is_memory = |error: &wgpu::Error| matches!(error, wgpu::Error::OutOfMemory { .. });
+        let Some(error) = errors.max_by_key(is_memory) else { return Ok(result) };
+        if is_memory(&error) {
+            return Err(Error::OutOfMemory);
+        }
         // The message may quote the plan's own names and WGSL.
         let unprintable = |letter: char| letter.is_control() && letter != '\n';
         Err(Error::Rejected(error.to_string().replace(unprintable, " ")))

@@ -45,6 +45,10 @@ impl Player {
             let (listed, given) = (plan.files.len(), files.len());
             return Err(Damaged(format!("it lists {listed} files, but {given} were given")).into());
         }
+        let lacking = plan.variants.iter().map(|variant| gpu.lacks(variant));
+        if let Some(mut lacking) = lacking.collect::<Option<Vec<_>>>() {
+            return Err(Error::Limits(lacking.remove(0)));
+        }
         let (kernels, shared) = load::load(gpu, &plan, &files)?;
         let state = |variant| if gpu.offers(variant) { State::Unbuilt } else { State::Unoffered };
         let variants = plan.variants.iter().map(state).collect();
@@ -107,7 +111,7 @@ impl Player {
         let built = self.built(index)?;
         gpu.guarded(|| {
             built.write(&call, changed);
-            gpu.queue.submit([built.record(&call.dims, changed, &Default::default()).finish()]);
+            built.submit(built.record(&call.dims, changed, |_| {}));
         })?;
         self.previous = Some((index, call));
         Ok(())

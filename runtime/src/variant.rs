@@ -1,6 +1,6 @@
 //! One variant's buffers and dispatches, ready to replay.
 
-use oneplan_format::{CALL_BUFFER, Call, HEADER_WORDS, RESULT_BUFFER, Variant};
+use oneplan_format::{CALL_BUFFER, Call, Count, HEADER_WORDS, RESULT_BUFFER, Variant};
 use wgpu::BufferUsages;
 
 use crate::gpu::Wait;
@@ -14,6 +14,7 @@ pub(crate) struct Built {
     /// Absent while a call uses it, so that a failed or cancelled call leaves nothing behind.
     next: Option<Next>,
     pub(crate) steps: Vec<Step>,
+    submits: Option<Count>,
 }
 
 /// The last call's read-back buffer, and its commands once more for a next call like it.
@@ -21,7 +22,7 @@ struct Next {
     read_back: wgpu::Buffer,
     dims: Vec<u32>,
     changed: u32,
-    commands: wgpu::CommandBuffer,
+    commands: Vec<wgpu::CommandBuffer>,
 }
 
 impl Built {
@@ -34,7 +35,14 @@ impl Built {
         let own = gpu.guarded(|| load::allocate(gpu, &variant.buffers))?;
         let steps = kernels.bind(&variant.dispatches, &[&own[..2], shared, &own[2..]].concat())?;
         let (call, result) = (own[CALL_BUFFER].clone(), own[RESULT_BUFFER].clone());
-        Ok(Self { gpu: gpu.clone(), call, result, next: None, steps })
+        Ok(Self {
+            gpu: gpu.clone(),
+            call,
+            result,
+            next: None,
+            steps,
+            submits: variant.submits.clone(),
+        })
     }
 
     pub(crate) fn write(&self, call: &Call, changed: u32) {
@@ -45,18 +53,31 @@ impl Built {
         self.gpu.queue.write_buffer(&self.call, 0, bytemuck::cast_slice(&words));
     }
 
-    /// Records the dispatches that must run, as one pass.
+    /// Records the dispatches that must run, as a pass for each submit, and then lets `finish` add
+    /// to the last.
     pub(crate) fn record(
         &self,
         dims: &[u32],
         changed: u32,
-        pass: &wgpu::ComputePassDescriptor,
-    ) -> wgpu::CommandEncoder {
-        let due = self.steps.iter().filter(|step| step.when.is_none_or(|when| when & changed != 0));
-        record_pass(&self.gpu, due, dims, pass)
+        finish: impl FnOnce(&mut wgpu::CommandEncoder),
+    ) -> Vec<wgpu::CommandBuffer> {
+        let submits = self.submits.as_ref().map_or(1, |count| count.at(dims).max(1));
+        let is_due = |step: &&Step| step.when.is_none_or(|when| when & changed != 0);
+        let pass = |steps: &[Step]| {
+            record_pass(&self.gpu, steps.iter().filter(is_due), dims, &Default::default())
+        };
+        let shares = self.steps.chunks((self.steps.len() / submits as usize).max(1));
+        let mut encoders = Vec::from_iter(shares.map(pass));
+        let mut last = encoders.pop().unwrap_or_else(|| pass(&[]));
+        finish(&mut last);
+        encoders.into_iter().chain([last]).map(wgpu::CommandEncoder::finish).collect()
     }
 
-    /// One write, one pass, one submit and one read-back of `words` words.
+    pub(crate) fn submit(&self, commands: Vec<wgpu::CommandBuffer>) {
+        commands.into_iter().for_each(|commands| _ = self.gpu.queue.submit([commands]));
+    }
+
+    /// One write, the submits, and one read-back of `words` words.
     pub(crate) async fn play(
         &mut self,
         call: &Call,
@@ -66,9 +87,9 @@ impl Built {
     ) -> Result<Vec<f32>> {
         let (gpu, prepared) = (&self.gpu, self.next.take());
         let record = |read_back: &wgpu::Buffer| {
-            let mut encoder = self.record(&call.dims, changed, &Default::default());
-            encoder.copy_buffer_to_buffer(&self.result, 0, read_back, 0, 4 * words as u64);
-            encoder.finish()
+            self.record(&call.dims, changed, |encoder| {
+                encoder.copy_buffer_to_buffer(&self.result, 0, read_back, 0, 4 * words as u64);
+            })
         };
         let next = gpu.guarded(|| {
             let read_back = match &prepared {
@@ -79,7 +100,7 @@ impl Built {
             };
             let fitting = prepared.filter(|next| next.dims == call.dims && next.changed == changed);
             self.write(call, changed);
-            gpu.queue.submit([fitting.map_or_else(|| record(&read_back), |next| next.commands)]);
+            self.submit(fitting.map_or_else(|| record(&read_back), |next| next.commands));
             // The host would only wait now, so recording ahead costs nothing.
             Next { commands: record(&read_back), read_back, dims: call.dims.clone(), changed }
         })?;

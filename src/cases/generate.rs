@@ -1,4 +1,4 @@
-//! Seeded inputs, for when nobody brings cases.
+//! Seeded inputs to time or calibrate on, for when nobody brings cases.
 
 use oneplan_format::{Call, Plan};
 
@@ -9,8 +9,6 @@ pub enum Padding {
     None,
     /// In scattered places and at the ends of rows, but never in a row's first place.
     Ragged,
-    /// Anywhere, and in whole rows.
-    EmptyRows,
 }
 
 pub struct Generator(fastrand::Rng);
@@ -28,7 +26,7 @@ impl Generator {
         Call { inputs: plan.inputs.iter().map(input).collect(), dims }
     }
 
-    pub fn input(&mut self, shape: &[usize], range: [i32; 2], padding: Padding) -> Vec<i32> {
+    fn input(&mut self, shape: &[usize], range: [i32; 2], padding: Padding) -> Vec<i32> {
         let length = shape.last().copied().unwrap_or(1);
         let rows = shape.iter().rev().skip(1).product();
         (0..rows).flat_map(|_| self.row(length, range, padding)).collect()
@@ -41,11 +39,10 @@ impl Generator {
         if padding == Padding::None {
             return (0..length).map(|_| random.i32(usual.clone())).collect();
         }
-        let empty = padding == Padding::EmptyRows && random.u8(..3) == 0;
-        let used = if empty { 0 } else { random.usize(length.div_ceil(2)..=length) };
+        let used = random.usize(length.div_ceil(2)..=length);
         let element = |at| match random.u8(..8) {
             _ if at >= used => 0,
-            _ if at == 0 && padding == Padding::Ragged => random.i32(usual.clone()),
+            _ if at == 0 => random.i32(usual.clone()),
             0 => 0,
             // Special tokens, a pad id among them, have the lowest ids.
             1 => random.i32(least.max(-1)..=most.min(3)),

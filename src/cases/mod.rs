@@ -2,13 +2,18 @@
 
 mod compare;
 mod generate;
+mod landmarks;
+mod nested;
+mod trials;
 
 pub use compare::Worst;
 pub use generate::{Generator, Padding};
 use oneplan_format::{Call, Plan, Question, Tensor};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::value::RawValue;
+pub use trials::Trials;
 
+use self::nested::Named;
 use crate::error::Quoted;
 
 #[derive(Clone, Debug)]
@@ -20,20 +25,21 @@ pub struct Case {
 
 #[derive(Clone, Debug)]
 pub enum Request {
-    Tensors(Vec<(String, Tensor<i64>)>),
+    Tensors(Vec<(String, Tensor<i32>)>),
     Question(Question),
     /// A text, or a pair of texts, for the model's tokenizer.
     Text(String, Option<String>),
 }
 
 #[derive(Deserialize)]
-struct Line {
-    inputs: Option<Map<String, Value>>,
+struct Line<'a> {
+    inputs: Option<Named<i32>>,
     context: Option<String>,
     options: Option<Vec<Option<String>>>,
-    text: Option<Value>,
+    #[serde(borrow)]
+    text: Option<&'a RawValue>,
     text_pair: Option<String>,
-    outputs: Option<Map<String, Value>>,
+    outputs: Option<Named<f32>>,
 }
 
 impl Case {
@@ -47,71 +53,35 @@ impl Case {
             if error.is_data() { fault } else { format!("it is not one JSON object: {fault}") }
         })?;
         let request = match (line.inputs, line.context, line.options, line.text) {
-            (Some(inputs), ..) => Request::Tensors(tensors(inputs, "a whole number", integer)?),
+            (Some(Named(inputs)), ..) => Request::Tensors(inputs),
             (_, Some(context), Some(options), _) => {
                 Request::Question(Question { context, options, truncate: false })
             }
-            (.., Some(text)) => text_request(text, line.text_pair)?,
+            (.., Some(text)) => text_request(text.get(), line.text_pair)?,
             _ => return Err(r#"a case needs "inputs", "context" and "options", or "text""#.into()),
         };
-        let float = |value: &Value| value.as_f64().map(|number| number as f32);
-        let expected = tensors(line.outputs.unwrap_or_default(), "a number", float)?;
-        Ok(Self { request, expected })
+        Ok(Self { request, expected: line.outputs.map_or(Vec::new(), |named| named.0) })
     }
+}
 
-    /// The call for a case of tensors or of options.
-    pub fn call(&self, plan: &Plan) -> Result<Call, String> {
-        let call = match &self.request {
-            Request::Tensors(tensors) => plan.bind(tensors),
-            Request::Question(question) => plan.encode(question),
-            Request::Text(..) => return Err(r#"a case with "text" needs a tokenizer"#.into()),
+impl Request {
+    /// The call for tensors or for options.
+    pub fn into_call(self, plan: &Plan) -> Result<Call, String> {
+        let call = match self {
+            Self::Tensors(tensors) => plan.bind_owned(tensors),
+            Self::Question(question) => plan.encode(&question),
+            Self::Text(..) => return Err(r#"a case with "text" needs a tokenizer"#.into()),
         };
         call.map_err(|error| error.to_string())
     }
 }
 
-fn text_request(text: Value, pair: Option<String>) -> Result<Request, String> {
-    match (text, pair) {
-        (Value::String(text), pair) => Ok(Request::Text(text, pair)),
-        (both, None) if both.is_array() => serde_json::from_value(both)
+fn text_request(json: &str, pair: Option<String>) -> Result<Request, String> {
+    match (serde_json::from_str(json), pair) {
+        (Ok(text), pair) => Ok(Request::Text(text, pair)),
+        (_, None) if json.starts_with('[') => serde_json::from_str(json)
             .map(|(first, second): (String, String)| Request::Text(first, Some(second)))
             .map_err(|_| r#"a list in "text" is a pair of strings; give each text a line"#.into()),
         _ => Err(r#""text" must be a string or a pair of strings"#.into()),
     }
-}
-
-/// Tools that keep every number as a float write `3.0` for 3.
-fn integer(value: &Value) -> Option<i64> {
-    let whole =
-        || value.as_f64().filter(|number| number.fract() == 0.0).map(|number| number as i64);
-    value.as_i64().or(value.as_bool().map(i64::from)).or_else(whole)
-}
-
-fn tensors<T>(
-    named: Map<String, Value>,
-    kind: &str,
-    element: impl Fn(&Value) -> Option<T>,
-) -> Result<Vec<(String, Tensor<T>)>, String> {
-    let tensor = |(name, value): (String, Value)| {
-        let (mut shape, mut level) = (Vec::new(), vec![&value]);
-        while let Some(Value::Array(first)) = level.first() {
-            let rows =
-                level.iter().map(|row| row.as_array().filter(|row| row.len() == first.len()));
-            let ragged = || format!("the rows of {} differ in length", Quoted(&name));
-            shape.push(first.len());
-            level = rows
-                .collect::<Option<Vec<_>>>()
-                .ok_or_else(ragged)?
-                .into_iter()
-                .flatten()
-                .collect();
-        }
-        let wrong = |value: &Value| {
-            format!("{} holds {}, which is not {kind}", Quoted(&name), Quoted(&value.to_string()))
-        };
-        let data = level.into_iter().map(|value| element(value).ok_or_else(|| wrong(value)));
-        let data = data.collect::<Result<_, _>>()?;
-        Ok((name, Tensor { shape, data }))
-    };
-    named.into_iter().map(tensor).collect()
 }

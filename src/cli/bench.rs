@@ -118,9 +118,9 @@ pub fn run(args: Args) -> Result<Verdict> {
     Ok(Verdict::Yes)
 }
 
-fn calls(args: &Args, Source { plan, path, .. }: &Source, count: usize) -> Result<Vec<Call>> {
+fn calls(args: &Args, Source { plan, tokenizer, .. }: &Source, count: usize) -> Result<Vec<Call>> {
     if let Some(input) = &args.input {
-        let calls = cases::read_calls(input, plan, path)?;
+        let calls = cases::read_calls(input, plan, tokenizer)?;
         return Ok(calls.iter().cycle().take(count).cloned().collect());
     }
     let mut dims: Vec<_> = plan.dims.iter().map(|dim| dim.max.min(DEFAULT_LENGTH)).collect();

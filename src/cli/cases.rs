@@ -8,11 +8,13 @@ use anyhow::{Context, Result, anyhow};
 use indicatif::ProgressBar;
 use oneplan::cases::{Case, Request};
 use oneplan_format::{Call, Plan, Question, Tensor, batch_factor};
+use oneplan_runtime::Gpu;
 use rayon::prelude::*;
 
 use crate::progress;
 use crate::tokenizer::Tokenizer;
 
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const MOST_LINE_BYTES: u64 = 256 << 20;
 /// A window closes early past this many bytes of text, so that memory stays bounded.
 const WINDOW_BYTES: usize = 4 << 20;
@@ -53,13 +55,18 @@ pub struct Reader<'a> {
 
 struct Encoder<'a> {
     plan: &'a Plan,
-    tokenizer: Tokenizer,
+    tokenizer: &'a Tokenizer,
     truncate: bool,
 }
 
 impl<'a> Reader<'a> {
-    /// Reads a file, or standard input for `None` or `-`. The tokenizer is sought beside `model`.
-    pub fn open(path: Option<&Path>, plan: &'a Plan, model: &Path, truncate: bool) -> Result<Self> {
+    /// Reads a file, or standard input for `None` or `-`.
+    pub fn open(
+        path: Option<&Path>,
+        plan: &'a Plan,
+        tokenizer: &'a Tokenizer,
+        truncate: bool,
+    ) -> Result<Self> {
         let (name, input, size): (_, Box<dyn Read>, _) = match path.filter(|&path| path != "-") {
             Some(path) => {
                 let file = File::open(path).with_context(|| format!("cannot read {path:?}"))?;
@@ -75,7 +82,7 @@ impl<'a> Reader<'a> {
             None => progress::spinner("running"),
         };
         let input = BufReader::with_capacity(WINDOW_BYTES, input);
-        let encoder = Encoder { plan, tokenizer: Tokenizer::of(model), truncate };
+        let encoder = Encoder { plan, tokenizer, truncate };
         Ok(Self {
             name,
             input,
@@ -124,9 +131,11 @@ impl<'a> Reader<'a> {
                 read => (self.lines, bytes) = (self.lines + 1, bytes + read),
             }
             // Files that were joined with `cat` have a byte-order mark on later lines too.
-            let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
-            if !text.trim_ascii().is_empty() {
-                lines.push((self.lines, text.to_vec()));
+            if line.starts_with(BYTE_ORDER_MARK) {
+                line.drain(..BYTE_ORDER_MARK.len());
+            }
+            if !line.trim_ascii().is_empty() {
+                lines.push((self.lines, line));
             }
         }
         self.progress.inc(bytes as u64);
@@ -141,27 +150,30 @@ impl Encoder<'_> {
             return Err(format!("it has over {MOST_LINE_BYTES} bytes; split its batch"));
         }
         let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8; save the file as UTF-8")?;
-        let mut case = Case::parse(text)?;
-        if let Request::Question(question) = &mut case.request {
-            question.truncate = self.truncate;
-        }
-        let call = match &case.request {
-            Request::Text(text, pair) => {
-                self.tokenizer.encode(self.plan, text, pair.as_deref(), self.truncate)?
+        let Case { mut request, expected } = Case::parse(text)?;
+        let question = match &mut request {
+            Request::Question(question) => {
+                question.truncate = self.truncate;
+                Some(question.clone())
             }
-            _ => case.call(self.plan)?,
+            _ => None,
         };
         let mut factors = self.plan.inputs.iter().filter_map(|input| batch_factor(&input.shape));
-        let is_text = !matches!(case.request, Request::Tensors(_));
-        let copies = factors.next().filter(|_| is_text).unwrap_or(1);
-        let question = if let Request::Question(asked) = case.request { Some(asked) } else { None };
-        Ok(Ready { line, call, question, copies, expected: case.expected })
+        let copies =
+            factors.next().filter(|_| !matches!(request, Request::Tensors(_))).unwrap_or(1);
+        let call = match request {
+            Request::Text(text, pair) => {
+                self.tokenizer.encode(self.plan, &text, pair.as_deref(), self.truncate)?
+            }
+            _ => request.into_call(self.plan)?,
+        };
+        Ok(Ready { line, call, question, copies, expected })
     }
 }
 
 /// All the calls of a file of cases.
-pub fn read_calls(path: &Path, plan: &Plan, model: &Path) -> Result<Vec<Call>> {
-    let mut reader = Reader::open(Some(path), plan, model, false)?;
+pub fn read_calls(path: &Path, plan: &Plan, tokenizer: &Tokenizer) -> Result<Vec<Call>> {
+    let mut reader = Reader::open(Some(path), plan, tokenizer, false)?;
     reader.progress = ProgressBar::hidden();
     let mut calls = Vec::new();
     while let window @ [_, ..] = &*reader.window(usize::MAX)? {
@@ -171,9 +183,7 @@ pub fn read_calls(path: &Path, plan: &Plan, model: &Path) -> Result<Vec<Call>> {
     Ok(calls)
 }
 
-/// How many cases a GPU takes at once: enough to fill large batches, with results that fit memory.
-pub fn gpu_window(plan: &Plan, software: bool) -> usize {
-    let mut dims: Vec<_> = plan.dims.iter().map(|dim| dim.max).collect();
-    dims[0] = 1;
-    ((64 << 20) / plan.result_words(&dims)).clamp(1, if software { 64 } else { 4096 })
+/// How many cases a GPU takes at once: enough to fill large batches.
+pub fn gpu_window(gpu: &Gpu) -> usize {
+    if gpu.is_software() { 64 } else { 4096 }
 }

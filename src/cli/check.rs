@@ -1,15 +1,15 @@
 //! `oneplan check`.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use glob::MatchOptions;
 use oneplan::{Compiled, Error, Options};
 use serde_json::{Value, json};
 
 use crate::markup::{annotation, cell, shown};
 use crate::options::Flags;
-use crate::{Verdict, inspect, note, print};
+use crate::{Verdict, inspect, note, print, stale, summary};
 
 const EXAMPLES: &str = r#"Examples:
   oneplan check model.onnx
@@ -21,11 +21,15 @@ const EXAMPLES: &str = r#"Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
+    /// Files, or patterns such as 'models/**/*.onnx'
     #[arg(required = true, value_name = "MODEL.onnx")]
     models: Vec<PathBuf>,
     /// Print a JSON list with an object per model
     #[arg(long)]
     json: bool,
+    /// Also fail unless each model has a current plan beside it
+    #[arg(long, conflicts_with = "json")]
+    plans: bool,
     /// Append a Markdown table of the verdicts to this file
     #[arg(long, value_name = "FILE.md")]
     summary: Option<PathBuf>,
@@ -49,15 +53,19 @@ struct Supported {
 }
 
 pub fn run(args: Args) -> Result<Verdict> {
-    let summary =
-        args.summary.as_deref().map(|path| open_summary(path, &args.models)).transpose()?;
-    let options = args.flags.options();
-    let mut outcomes = Vec::new();
-    for path in &args.models {
-        let outcome = Outcome { path, result: examine(path, &options) };
+    let (models, options) = (expanded(&args.models)?, args.flags.options());
+    args.summary.as_deref().map(|path| summary::check(path, &models)).transpose()?;
+    let (mut outcomes, mut seen, mut plans) = (Vec::new(), Seen::default(), Verdict::Yes);
+    for path in &models {
+        let compiled = compile(path, &options, models.len() > 1, &mut seen);
+        let (result, compiled) = match compiled {
+            Ok((compiled, notes)) => (Ok(Supported::new(&compiled, notes)), Some(compiled)),
+            Err(error) => (Err(error), None),
+        };
+        let outcome = Outcome { path, result };
         match (&outcome.result, args.json) {
             (_, true) => {}
-            (Err(error @ Error::Unreadable { .. }), _) if args.models.len() == 1 => {
+            (Err(error @ Error::Unreadable { .. }), _) if models.len() == 1 => {
                 note(format_args!("error: {error}"));
             }
             (Err(Error::Unreadable { .. }), _) => note(format_args!("error: {}", outcome.text())),
@@ -66,38 +74,70 @@ pub fn run(args: Args) -> Result<Verdict> {
         if let (Err(error), true) = (&outcome.result, args.annotate) {
             note(annotation(path, &format!("oneplan: {}", outcome.status()), &error.to_string()));
         }
+        if let Some(compiled) = compiled.filter(|_| args.plans) {
+            plans = plans.max(stale::report(&compiled, &path.with_file_name(""), args.annotate)?);
+        }
         outcomes.push(outcome);
     }
     if args.json {
         print(format_args!("{:#}", Value::from_iter(outcomes.iter().map(Outcome::json))))?;
     }
-    if let Some(mut file) = summary {
+    if let Some(path) = &args.summary {
         let rows: String = outcomes.iter().map(Outcome::row).collect();
         let table = format!("\n| Model | Verdict | Details |\n|---|---|---|\n{rows}");
-        file.write_all(table.as_bytes()).context("cannot write the summary")?;
+        summary::append(path, &table, &seen.files)?;
     }
-    Ok(outcomes.iter().map(Outcome::verdict).max().unwrap_or(Verdict::Yes))
+    if models.len() > 1 && seen.models == models.len() {
+        oneplan::check_bounds(&options, &Vec::from_iter(seen.axes.iter().map(String::as_str)))?;
+    }
+    Ok(outcomes.iter().map(Outcome::verdict).fold(plans, Verdict::max))
 }
 
-fn open_summary(path: &Path, models: &[PathBuf]) -> Result<std::fs::File> {
-    oneplan::refuse_to_overwrite(path, models)?;
-    // `--summary *.onnx` would take the first model for the summary.
-    let is_model = path.extension().is_some_and(|extension| extension == "onnx");
-    anyhow::ensure!(!is_model, "--summary takes a Markdown file, not the model {path:?}");
-    let file = std::fs::File::options().create(true).append(true).open(path);
-    file.with_context(|| format!("cannot write {path:?}"))
+/// The files that the arguments name. One that names no file may be a pattern.
+fn expanded(arguments: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let like_a_shell = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
+    let mut models = Vec::new();
+    for argument in arguments {
+        let pattern = argument.to_str().filter(|_| !argument.exists());
+        let matches = pattern.and_then(|pattern| glob::glob_with(pattern, like_a_shell).ok());
+        let matches = matches.into_iter().flatten().collect::<Result<Vec<_>, _>>()?;
+        models.extend(if matches.is_empty() { vec![argument.clone()] } else { matches });
+    }
+    Ok(models)
 }
 
-/// Compiles in memory, so that a yes here is a yes from `compile`.
-fn examine(path: &Path, options: &Options) -> Result<Supported, Error> {
+/// What the models that could be read have between them.
+#[derive(Default)]
+struct Seen {
+    models: usize,
+    files: Vec<PathBuf>,
+    axes: Vec<String>,
+}
+
+/// Compiles in memory, so that a yes here is a yes from `compile`. Gives the graph's notes too.
+/// One of several models takes just the bounds that name its own axes.
+fn compile(
+    path: &Path,
+    options: &Options,
+    is_one_of_several: bool,
+    seen: &mut Seen,
+) -> Result<(Compiled, Vec<String>), Error> {
     let graph = oneplan::read::read_file(path)?;
-    let Compiled { plan, model, .. } = oneplan::compile(&graph, options)?;
-    Ok(Supported {
-        layers: model.layers.len(),
-        parameters: inspect::parameters(&model.layers),
-        dispatches: plan.variants[0].dispatches.len(),
-        notes: graph.notes,
-    })
+    seen.models += 1;
+    seen.files.extend(graph.files.iter().map(|file| path.with_file_name(&file.path)));
+    seen.axes.extend(graph.dynamic_axes().map(str::to_owned));
+    let mut options = options.clone();
+    options
+        .bounds
+        .retain(|name, _| !is_one_of_several || graph.dynamic_axes().any(|own| own == name));
+    Ok((oneplan::compile(&graph, &options)?.with_tokenizer_of(path)?, graph.notes))
+}
+
+impl Supported {
+    fn new(Compiled { plan, model, .. }: &Compiled, notes: Vec<String>) -> Self {
+        let (layers, parameters) = (model.layers.len(), inspect::parameters(&model.layers));
+        Self { layers, parameters, dispatches: plan.variants[0].dispatches.len(), notes }
+    }
 }
 
 impl Outcome<'_> {

@@ -1,13 +1,13 @@
 //! `oneplan compile`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use oneplan::{Compiled, Existing};
+use oneplan::Existing;
 
-use crate::markup::{annotation, shown};
+use crate::markup::shown;
 use crate::options::Flags;
-use crate::{Verdict, css, note, print, quantize, stale, tokenizer};
+use crate::{Verdict, css, note, print, quantize, signals, stale};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -26,7 +26,7 @@ pub struct Args {
     /// The folder to write to, which gets a copy of the model too [default: the model's own]
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
-    /// Replace a different model of the same name in that folder
+    /// Replace files in that folder that are not oneplan's earlier output for this model
     #[arg(long)]
     force: bool,
     /// Write nothing; fail if the plan on disk is stale, and say what changed
@@ -66,35 +66,23 @@ pub fn run(args: Args) -> Result<Verdict> {
     if args.target == Target::Css {
         ensure!(!args.check, "--check does not apply to --target css");
         let files = css::page(&graph, &args.model, args.form.as_deref(), &options, &mut inputs)?;
-        print(shown(&css::write(&files, &folder, existing, &inputs)?))?;
+        print(shown(&signals::deferred(|| css::write(&files, &folder, existing, &inputs))?))?;
         return Ok(Verdict::Yes);
     }
     ensure!(args.form.is_none(), "--form needs --target css");
-    let compiled = oneplan::compile(&graph, &options)?;
+    let compiled = oneplan::compile(&graph, &options)?.with_tokenizer_of(&args.model)?;
     if args.check {
-        return check(&compiled, &folder, args.annotate);
+        return stale::report(&compiled, &folder, args.annotate);
     }
-    let tokenizer = tokenizer::copy_for(&compiled.plan, &args.model, &folder, existing)?;
-    let plan = compiled.write(&folder, existing, &inputs)?;
+    let plan = signals::deferred(|| Ok(compiled.write(&folder, existing, &inputs)?))?;
     graph.notes.iter().for_each(|text| note(format_args!("note: {text}")));
-    if let Some((path, bytes)) = tokenizer {
-        oneplan::write_atomically(&path, &bytes)?;
+    let copies =
+        compiled.plan.files[..compiled.sources].iter().chain(compiled.plan.tokenizer_file());
+    for path in copies.map(|file| folder.join(&file.path)) {
+        if !oneplan::is_input(&path, &inputs) {
+            note(format_args!("published: {}", shown(&path)));
+        }
     }
     print(shown(&plan))?;
     Ok(Verdict::Yes)
-}
-
-fn check(compiled: &Compiled, folder: &Path, annotate: bool) -> Result<Verdict> {
-    let (plan, changes) = (folder.join(compiled.plan_name()), stale::changes(compiled, folder));
-    if changes.is_empty() {
-        print(format_args!("{}: up to date", shown(&plan)))?;
-        return Ok(Verdict::Yes);
-    }
-    let remedy = "remedy: run this command without --check, and commit what it writes";
-    let report = [&changes[..], &[remedy.into()]].concat();
-    print(format_args!("{}: stale\n  {}", shown(&plan), report.join("\n  ")))?;
-    if annotate {
-        note(annotation(&plan, "oneplan: stale plan", &report.join("\n")));
-    }
-    Ok(Verdict::No)
 }

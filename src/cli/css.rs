@@ -7,8 +7,6 @@ use oneplan::css::{self, File, Form};
 use oneplan::graph::Graph;
 use oneplan::{Error, Existing, Options};
 
-use crate::tokenizer;
-
 /// What every page that oneplan writes says of itself.
 const SIGNATURE: &str = "<meta name=generator content=oneplan>";
 
@@ -22,14 +20,11 @@ pub fn page(
 ) -> Result<Vec<File>> {
     let plain = Options { bounds: options.bounds.clone(), ..Options::default() };
     ensure!(*options == plain, "--precision, --pool and --normalize do not apply to --target css");
-    let mut read = |path: &Path| {
-        inputs.push(path.into());
-        let text =
-            std::fs::read_to_string(path).with_context(|| format!("cannot read {path:?}"))?;
-        anyhow::Ok(text.trim_start_matches('\u{FEFF}').to_owned())
-    };
     if let Some(form) = form {
-        let form = Form::parse(&read(form)?)?;
+        inputs.push(form.into());
+        let text =
+            std::fs::read_to_string(form).with_context(|| format!("cannot read {form:?}"))?;
+        let form = Form::parse(text.trim_start_matches('\u{FEFF}'))?;
         return Ok(css::scorer(&oneplan::compile(graph, options)?, &form)?);
     }
     let layers = oneplan::check(graph, options)?;
@@ -39,14 +34,15 @@ pub fn page(
             "pass --form; see docs/css.md"
         ));
     }
-    let Some(tokenizer) = tokenizer::find(model) else {
+    let Some(tokenizer) = oneplan::tokenizer::find(model)? else {
         bail!(Error::unreadable(
             "a page that takes a prompt needs the model's tokenizer.json",
             "put that file beside the model",
         ));
     };
     let title = model.file_stem().unwrap_or_default().to_string_lossy();
-    Ok(css::writer(&layers, &read(&tokenizer)?, &title)?)
+    inputs.push(tokenizer.path);
+    Ok(css::writer(&layers, str::from_utf8(&tokenizer.bytes)?, &title)?)
 }
 
 /// Writes a page over an earlier one, but over nothing else unless told to. Returns its address.
@@ -57,24 +53,23 @@ pub fn write(
     inputs: &[PathBuf],
 ) -> Result<PathBuf> {
     let index = folder.join("index.html");
-    let is_page = std::fs::read_to_string(&index).is_ok_and(|html| html.contains(SIGNATURE));
-    for path in files.iter().map(|file| folder.join(&file.path)) {
-        oneplan::refuse_to_overwrite(&path, inputs)?;
-        if path.exists() && !is_page && existing == Existing::Keep {
-            bail!(Error::unreadable(
-                format!("{path:?} is not part of a page that oneplan wrote"),
-                "choose another folder, or pass --force to replace that file",
-            ));
+    let mut old_style = None;
+    oneplan::write_files(folder, || {
+        let is_page = std::fs::read_to_string(&index).is_ok_and(|html| html.contains(SIGNATURE));
+        for path in files.iter().map(|file| folder.join(&file.path)) {
+            oneplan::refuse_to_overwrite(&path, inputs)?;
+            if path.exists() && !is_page && existing == Existing::Keep {
+                return Err(Error::unreadable(
+                    format!("{path:?} is not part of a page that oneplan wrote"),
+                    "choose another folder, or pass --force to replace that file",
+                ));
+            }
         }
-    }
-    let old_style = std::fs::read_to_string(folder.join("model.css")).unwrap_or_default();
-    // A run that stops half way must not leave the old page over a mix of old and new fonts.
-    oneplan::write_atomically(&index, SIGNATURE.as_bytes())?;
-    for file in files {
-        oneplan::write_atomically(&folder.join(&file.path), &file.bytes)?;
-    }
-    if is_page {
-        remove_old_fonts(files, folder, &old_style, inputs)?;
+        old_style = std::fs::read_to_string(folder.join("model.css")).ok().filter(|_| is_page);
+        Ok(files.iter().map(|file| (PathBuf::from(&file.path), &file.bytes)).collect())
+    })?;
+    if let Some(style) = old_style {
+        remove_old_fonts(files, folder, &style, inputs)?;
     }
     Ok(index)
 }

@@ -5,14 +5,17 @@ mod cases;
 mod check;
 mod compile;
 mod css;
+mod engine;
 mod inspect;
 mod markup;
 mod options;
 mod progress;
 mod quantize;
 mod run;
+mod signals;
 mod source;
 mod stale;
+mod summary;
 mod tokenizer;
 mod verify;
 
@@ -70,7 +73,7 @@ impl Verdict {
 
 /// Prints a result. If the reader has gone, the command still finishes and gives its verdict.
 pub fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {
-    match writeln!(io::stdout(), "{text}") {
+    match writeln!(io::stdout(), "{}", markup::inert(&text.to_string())) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(anyhow::anyhow!("cannot write the result: {error}"))
         }
@@ -81,7 +84,7 @@ pub fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {
 /// Prints something that is not a result.
 pub fn note(text: impl std::fmt::Display) {
     // There is nowhere left to report a failure to.
-    let _ = writeln!(io::stderr(), "{text}");
+    let _ = writeln!(io::stderr(), "{}", markup::inert(&text.to_string()));
 }
 
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<Verdict> {

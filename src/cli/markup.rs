@@ -7,7 +7,15 @@ pub fn shown(path: &Path) -> String {
     let escaped = |letter: char| {
         if letter.is_control() { letter.escape_default().to_string() } else { letter.into() }
     };
-    path.to_string_lossy().chars().map(escaped).collect()
+    let path: String = path.to_string_lossy().chars().map(escaped).collect();
+    // A line that starts so is a workflow command.
+    if path.trim_start().starts_with("::") { format!("./{path}") } else { path }
+}
+
+/// Disarms the older form of command, which CI runners obey anywhere in a line. In JSON, the
+/// escape means what it replaces.
+pub fn inert(text: &str) -> String {
+    text.replace("##[", r"##\u005b").replace("##vso[", r"##vso\u005b")
 }
 
 /// Text for a cell of a Markdown table.

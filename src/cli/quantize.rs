@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use oneplan::graph::Graph;
 use oneplan::quantize::{self, Quantized, Source};
-use oneplan::read;
+use oneplan::{Error, read};
 
 use crate::cases::read_calls;
 use crate::options::Bounds;
-use crate::{Verdict, note, print, progress};
+use crate::tokenizer::Tokenizer;
+use crate::{Verdict, note, print, progress, signals};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,6 +34,9 @@ pub struct Args {
     /// Where to write the smaller model
     #[arg(short, long, value_name = "OUT.onnx")]
     output: PathBuf,
+    /// Replace a file there that is not an earlier quantization of this model
+    #[arg(long)]
+    force: bool,
     /// Typical cases to round by. Some are held out to measure on, unless --input is given
     #[arg(long, value_name = "CASES.jsonl")]
     calibration: Option<PathBuf>,
@@ -97,12 +101,17 @@ pub fn run(args: Args) -> Result<Verdict> {
     };
     let sources = graph.files.iter().map(|file| args.model.with_file_name(&file.path));
     let cases = [job.calibration, job.input].into_iter().flatten().map(Path::to_owned);
-    oneplan::refuse_to_overwrite(&args.output, &sources.chain(cases).collect::<Vec<_>>())?;
+    let inputs = Vec::from_iter(sources.chain(cases));
+    // Once before the long work, and once more when no other run can write there.
+    let may_write = || check_output(&args.output, &graph, &inputs, args.force);
+    may_write()?;
 
     let Quantized { bytes, report } = job.run(&graph)?;
     let missed = args.min_agreement.filter(|&least| report.agreement() < least);
     if missed.is_none() {
-        oneplan::write_atomically(&args.output, &bytes)?;
+        let name = PathBuf::from(args.output.file_name().unwrap_or_default());
+        let choose = || may_write().map(|()| vec![(name, bytes)]);
+        signals::deferred(|| Ok(oneplan::write_files(&args.output.with_file_name(""), choose)?))?;
     }
     print(if args.json { serde_json::to_string_pretty(&report)? } else { report.to_string() })?;
     if report.measured_on.source == Source::Generated {
@@ -117,6 +126,29 @@ pub fn run(args: Args) -> Result<Verdict> {
         report.agreement(),
     ));
     Ok(Verdict::No)
+}
+
+fn check_output(
+    path: &Path,
+    graph: &Graph,
+    inputs: &[PathBuf],
+    force: bool,
+) -> oneplan::Result<()> {
+    oneplan::refuse_to_overwrite(path, inputs)?;
+    let is_earlier = || read::load(path).is_ok_and(|file| quantize::is_quantized_from(file, graph));
+    if path.exists() && !path.is_file() {
+        Err(Error::unreadable(
+            format!("{path:?} is a folder, a pipe or a device"),
+            "name a file with -o",
+        ))
+    } else if path.symlink_metadata().is_ok() && !force && !is_earlier() {
+        Err(Error::unreadable(
+            format!("{path:?} is in the way: it is not an earlier quantization of this model"),
+            "choose another name, or pass --force to replace that file",
+        ))
+    } else {
+        Ok(())
+    }
 }
 
 impl Flags {
@@ -140,8 +172,9 @@ impl Job<'_> {
             &oneplan::Options { bounds: self.bounds, ..Default::default() },
         )?
         .plan;
+        let tokenizer = Tokenizer::of_model(self.model);
         let calls = |path: Option<&Path>| {
-            path.map_or(Ok(Vec::new()), |path| read_calls(path, &plan, self.model))
+            path.map_or(Ok(Vec::new()), |path| read_calls(path, &plan, &tokenizer))
         };
         let options = quantize::Options {
             format: self.format.into(),

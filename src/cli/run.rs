@@ -1,18 +1,21 @@
 //! `oneplan run`.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use oneplan::Oracle;
+use anyhow::{Error, Result};
 use oneplan_format::{Plan, Tensor};
-use oneplan_runtime::{Gpu, Player};
+use oneplan_runtime::Gpu;
 use rayon::prelude::*;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::cases::{Reader, Ready, gpu_window};
+use crate::engine::{Engine, Outputs, WAVE_WORDS, waves};
 use crate::source::{self, Source, describe};
 use crate::{Verdict, note};
+
+/// Lines of this many numbers in all are spelled side by side. A longer one is streamed.
+const SPELLED_WORDS: usize = 1 << 21;
 
 const EXAMPLES: &str = r#"A case is one line of JSON, in one of these forms:
   {"inputs": {"input_ids": [[101, 7592, 102]], "attention_mask": [[1, 1, 1]]}}
@@ -49,38 +52,23 @@ enum Device {
     Cpu,
 }
 
-enum Engine {
-    Gpu(Box<Player>),
-    Cpu(Oracle),
-}
-
 pub fn run(args: Args) -> Result<Verdict> {
     let source = args.source.open()?;
-    let mut reader =
-        Reader::open(args.input.as_deref(), &source.plan, &source.path, args.truncate)?;
+    let Source { plan, tokenizer, .. } = &source;
+    let mut reader = Reader::open(args.input.as_deref(), plan, tokenizer, args.truncate)?;
     let (mut engine, most) = engine(&source, args.device)?;
     let mut answered = false;
     while let window @ [_, ..] = &*reader.window(most)? {
-        let answers = match &mut engine {
-            Engine::Gpu(player) => {
-                let calls: Vec<_> = window.iter().map(|case| case.call.clone()).collect();
-                player.run_all_blocking(&calls)?
-            }
-            Engine::Cpu(oracle) => {
-                let answers = window.par_iter().map(|case| oracle.run(&source.plan, &case.call));
-                answers.collect::<Result<_, _>>()?
-            }
-        };
-        let lines =
-            window.par_iter().zip(answers).map(|(case, outputs)| line(&source.plan, case, outputs));
-        let lines: Vec<_> = lines.collect();
-        let text: Vec<_> = lines.iter().map_while(|line| line.as_deref().ok()).collect();
-        match reader.progress.suspend(|| io::stdout().write_all(&text.concat())) {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(Verdict::Yes),
-            written => written.context("cannot write the result")?,
-        }
-        for (case, line) in window.iter().zip(lines) {
-            line.with_context(|| reader.place(case.line))?;
+        for wave in waves(plan, window, WAVE_WORDS) {
+            let answers = engine.answer(plan, wave);
+            let Err((line, error)) = reader.progress.suspend(|| write(plan, wave, answers)) else {
+                continue;
+            };
+            return match error.downcast_ref::<io::Error>().map(io::Error::kind) {
+                Some(io::ErrorKind::BrokenPipe) => Ok(Verdict::Yes),
+                Some(_) => Err(error.context("cannot write the result")),
+                None => Err(error.context(reader.place(line))),
+            };
         }
         answered = true;
     }
@@ -88,6 +76,31 @@ pub fn run(args: Args) -> Result<Verdict> {
         note("note: the input holds no cases");
     }
     Ok(Verdict::Yes)
+}
+
+/// Prints a line for each case, up to the first that has no answer, whose line the error names.
+fn write(
+    plan: &Plan,
+    cases: &[Ready],
+    answers: Vec<Result<Outputs>>,
+) -> Result<(), (usize, Error)> {
+    let (mut out, mut answers) = (BufWriter::new(io::stdout().lock()), answers.into_iter());
+    for wave in waves(plan, cases, SPELLED_WORDS) {
+        let mut answers = Vec::from_iter(wave.iter().zip(&mut answers));
+        if let [_] = wave {
+            let (case, outputs) = answers.remove(0);
+            spell(plan, case, outputs, &mut out).map_err(|error| (case.line, error))?;
+            continue;
+        }
+        let lines = answers.into_par_iter().map(|(case, outputs)| {
+            let mut text = Vec::new();
+            (case.line, spell(plan, case, outputs, &mut text).map(|()| text))
+        });
+        for (line, text) in lines.collect::<Vec<_>>() {
+            text.and_then(|text| Ok(out.write_all(&text)?)).map_err(|error| (line, error))?;
+        }
+    }
+    out.flush().map_err(|error| (0, error.into()))
 }
 
 /// What answers the cases, and how many it takes at once.
@@ -100,34 +113,35 @@ fn engine(source: &Source, device: Device) -> Result<(Engine, usize)> {
     if let Some(gpu) = gpu {
         note(format_args!("device: gpu, {}", describe(&gpu)));
         let player = Box::new(source.player(&gpu)?);
-        return Ok((Engine::Gpu(player), gpu_window(&source.plan, gpu.is_software())));
+        return Ok((Engine::Gpu(player), gpu_window(&gpu)));
     }
     if let Device::Auto = device {
         note("device: cpu, as there is no hardware GPU");
     }
-    Ok((Engine::Cpu(source.oracle()?), 32 * rayon::current_num_threads()))
+    Ok((Engine::Cpu(source.oracle(&source.graph()?)?), 32 * rayon::current_num_threads()))
 }
 
-fn line(plan: &Plan, case: &Ready, outputs: Vec<Tensor<f32>>) -> Result<Vec<u8>> {
-    let outputs = &case.own(plan, outputs);
-    let mut line = Vec::new();
-    let mut serializer = serde_json::Serializer::new(&mut line);
-    let mut object = serializer.serialize_map(None)?;
-    object.serialize_entry("outputs", &Outputs(plan, outputs))?;
-    if let Some(question) = &case.question {
-        let choice = question.choice(outputs)?;
-        object.serialize_entry("choice", &choice.index)?;
-        object.serialize_entry("option", &question.options[choice.index])?;
-        object.serialize_entry("probabilities", &choice.probabilities)?;
-    }
-    object.end()?;
-    line.push(b'\n');
-    Ok(line)
+fn spell(plan: &Plan, case: &Ready, outputs: Result<Outputs>, mut out: impl Write) -> Result<()> {
+    let outputs = &case.own(plan, outputs?);
+    let choice = case.question.as_ref().map(|question| question.choice(outputs)).transpose()?;
+    let mut serializer = serde_json::Serializer::new(&mut out);
+    let mut line = || {
+        let mut object = serializer.serialize_map(None)?;
+        object.serialize_entry("outputs", &ByName(plan, outputs))?;
+        if let (Some(question), Some(choice)) = (&case.question, &choice) {
+            object.serialize_entry("choice", &choice.index)?;
+            object.serialize_entry("option", &question.options[choice.index])?;
+            object.serialize_entry("probabilities", &choice.probabilities)?;
+        }
+        object.end()
+    };
+    line().map_err(io::Error::from)?;
+    Ok(out.write_all(b"\n")?)
 }
 
-struct Outputs<'a>(&'a Plan, &'a [Tensor<f32>]);
+struct ByName<'a>(&'a Plan, &'a [Tensor<f32>]);
 
-impl Serialize for Outputs<'_> {
+impl Serialize for ByName<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let nested = self.1.iter().map(|tensor| Nested(&tensor.shape, &tensor.data));
         serializer.collect_map(self.0.outputs.iter().map(|output| &output.name).zip(nested))

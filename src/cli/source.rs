@@ -5,17 +5,19 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
+use oneplan::graph::Graph;
 use oneplan::{Options, Oracle};
 use oneplan_format::Plan;
 use oneplan_runtime::{Gpu, Player};
 use rayon::prelude::*;
 
 use crate::options::Flags;
+use crate::tokenizer::Tokenizer;
 
 pub struct Source {
-    pub path: PathBuf,
     pub plan: Plan,
     pub files: Vec<Bytes>,
+    pub tokenizer: Tokenizer,
 }
 
 #[derive(clap::Args)]
@@ -32,7 +34,7 @@ impl Args {
         let (path, options) = (&self.plan, self.flags.options());
         if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx")) {
             let oneplan::Compiled { plan, files, .. } = oneplan::compile_file(path, &options)?;
-            return Ok(Source { path: path.into(), plan, files });
+            return Ok(Source { plan, files, tokenizer: Tokenizer::of_model(path) });
         }
         if options != Options::default() {
             bail!(
@@ -40,7 +42,8 @@ impl Args {
             );
         }
         let (plan, files) = Plan::read(path)?;
-        Ok(Source { path: path.into(), plan, files: files.into_iter().map(Bytes::from).collect() })
+        let tokenizer = Tokenizer::of_plan(&plan, path);
+        Ok(Source { plan, files: files.into_iter().map(Bytes::from).collect(), tokenizer })
     }
 }
 
@@ -49,8 +52,13 @@ impl Source {
         Ok(Player::load(gpu, self.plan.clone(), &self.files)?)
     }
 
-    /// The reference interpreter for the model that the plan was compiled from.
-    pub fn oracle(&self) -> Result<Oracle> {
+    /// The reference interpreter for [`Source::graph`].
+    pub fn oracle(&self, graph: &Graph) -> Result<Oracle> {
+        Ok(Oracle::new(graph, &Options::of(&self.plan)?)?)
+    }
+
+    /// The model that the plan was compiled from.
+    pub fn graph(&self) -> Result<Graph> {
         let files = || self.plan.files.iter().zip(&self.files);
         let checks =
             self.plan.files.par_iter().zip(&self.files).map(|(file, bytes)| file.check(bytes));
@@ -59,8 +67,7 @@ impl Source {
             let listed = files().find(|(file, _)| file.path == path);
             listed.map(|(_, bytes)| bytes.clone()).ok_or(io::ErrorKind::NotFound.into())
         };
-        let graph = oneplan::read::read(&self.plan.files[0].path, self.files[0].clone(), &sidecar)?;
-        Ok(Oracle::new(&graph, &Options::of(&self.plan)?)?)
+        Ok(oneplan::read::read(&self.plan.files[0].path, self.files[0].clone(), &sidecar)?)
     }
 }
 

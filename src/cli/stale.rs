@@ -8,8 +8,25 @@ use oneplan::error::Quoted;
 use oneplan_format::{File, Plan};
 use serde_json::Value;
 
+use crate::markup::{annotation, shown};
+use crate::{Verdict, note, print};
+
+pub fn report(compiled: &Compiled, folder: &Path, annotate: bool) -> anyhow::Result<Verdict> {
+    let (plan, mut report) = (folder.join(compiled.plan_name()), changes(compiled, folder));
+    if report.is_empty() {
+        print(format_args!("{}: up to date", shown(&plan)))?;
+        return Ok(Verdict::Yes);
+    }
+    report.push("remedy: run `oneplan compile` on the model, and commit what it writes".into());
+    print(format_args!("{}: stale\n  {}", shown(&plan), report.join("\n  ")))?;
+    if annotate {
+        note(annotation(&plan, "oneplan: stale plan", &report.join("\n")));
+    }
+    Ok(Verdict::No)
+}
+
 /// One line for each change. There are none if the folder is up to date.
-pub fn changes(compiled: &Compiled, folder: &Path) -> Vec<String> {
+fn changes(compiled: &Compiled, folder: &Path) -> Vec<String> {
     let read = |name: &str| {
         std::fs::read(folder.join(name))
             .map_err(|error| format!("cannot read {}: {error}", Quoted(name)))
@@ -21,7 +38,8 @@ pub fn changes(compiled: &Compiled, folder: &Path) -> Vec<String> {
         Ok(old) => plan_changes(&old, &compiled.plan, compiled.sources),
         Err(why) => return vec![why],
     };
-    for (file, fresh) in compiled.plan.files.iter().zip(&compiled.files) {
+    let tokenizer = compiled.plan.tokenizer_file().zip(compiled.tokenizer.as_ref());
+    for (file, fresh) in compiled.plan.files.iter().zip(&compiled.files).chain(tokenizer) {
         match read(&file.path) {
             Ok(bytes) if file.check(&bytes).is_ok() => {}
             Ok(bytes) => changes.push(file_change(file, &bytes, fresh)),

@@ -3,60 +3,61 @@
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use anyhow::Context;
-use oneplan::Existing;
+use oneplan::IDS;
 use oneplan::error::Quoted;
-use oneplan_format::{Call, Extent, Input, Plan};
+use oneplan::tokenizer::{Found, find};
+use oneplan_format::{Call, Extent, File, Input, Plan};
 use tokenizers::{EncodeOptions, Override, TruncationParams};
 
 use crate::markup::shown;
 
-const FILE: &str = "tokenizer.json";
-
 /// Loaded when the first case needs it.
 pub struct Tokenizer {
-    model: PathBuf,
+    place: Place,
     loaded: OnceLock<Result<tokenizers::Tokenizer, String>>,
 }
 
-/// The file beside a model or plan, or one folder up, where the Hugging Face hub keeps it.
-pub fn find(model: &Path) -> Option<PathBuf> {
-    let places = [model.with_file_name(FILE), model.with_file_name("..").join(FILE)];
-    places.into_iter().find(|path| path.is_file())
-}
-
-/// The copy of a model's tokenizer that a plan in another folder needs, if it needs one.
-pub fn copy_for(
-    plan: &Plan,
-    model: &Path,
-    folder: &Path,
-    existing: Existing,
-) -> anyhow::Result<Option<(PathBuf, Vec<u8>)>> {
-    let Some(own) = find(model).filter(|_| token_axis(plan).is_ok()) else { return Ok(None) };
-    let own = std::fs::read(&own).with_context(|| format!("cannot read {own:?}"))?;
-    let copy = folder.join(FILE);
-    if find(&copy).is_some_and(|found| std::fs::read(found).is_ok_and(|found| found == own)) {
-        return Ok(None);
-    }
-    anyhow::ensure!(
-        existing == Existing::Replace || !copy.exists(),
-        "{copy:?} is not this model's tokenizer\n  \
-         remedy: choose another folder, or pass --force to replace that file"
-    );
-    Ok(Some((copy, own)))
+enum Place {
+    /// With the model at this path.
+    Sought(PathBuf),
+    /// In this folder, if the plan pins a file.
+    Pinned(PathBuf, Option<File>),
 }
 
 impl Tokenizer {
-    pub fn of(model: &Path) -> Self {
-        Self { model: model.into(), loaded: OnceLock::new() }
+    pub fn of_model(model: &Path) -> Self {
+        Self { place: Place::Sought(model.into()), loaded: OnceLock::new() }
+    }
+
+    pub fn of_plan(plan: &Plan, path: &Path) -> Self {
+        let place = match &plan.tokenizer {
+            Some(pin) => Place::Pinned(path.with_file_name(""), pin.file.clone()),
+            None => Place::Sought(path.with_file_name(&plan.files[0].path)),
+        };
+        Self { place, loaded: OnceLock::new() }
+    }
+
+    fn read(&self) -> anyhow::Result<Found> {
+        match &self.place {
+            Place::Sought(model) => find(model)?.ok_or_else(|| {
+                anyhow::anyhow!("\"text\" needs the model's tokenizer.json beside {model:?}")
+            }),
+            Place::Pinned(folder, Some(file)) => {
+                let bytes = file.read(folder)?;
+                file.check(&bytes)?;
+                Ok(Found { path: folder.join(&file.path), bytes: bytes.into() })
+            }
+            Place::Pinned(_, None) => anyhow::bail!(
+                "\"text\" needs a tokenizer, and the model was compiled without one\n  \
+                 remedy: put its tokenizer.json beside it, and compile it again"
+            ),
+        }
     }
 
     fn load(&self) -> Result<tokenizers::Tokenizer, String> {
-        let model = &self.model;
-        let path =
-            find(model).ok_or(format!("\"text\" needs the model's {FILE} beside {model:?}"))?;
+        let Found { path, bytes } = self.read().map_err(|error| error.to_string())?;
         crate::note(format_args!("tokenizer: {}", shown(&path)));
-        tokenizers::from_file(&path)
+        tokenizers::from_bytes(bytes)
             .map_err(|error| format!("cannot read {path:?}: {}", Quoted(&error.to_string())))
     }
 
@@ -99,7 +100,7 @@ impl Tokenizer {
         }
         let fill = |input: &Input| {
             let mut row: Vec<i32> = match input.name.as_str() {
-                "input_ids" => ids.iter().map(|&id| id as i32).collect(),
+                IDS => ids.iter().map(|&id| id as i32).collect(),
                 "attention_mask" => vec![1; ids.len()],
                 "token_type_ids" => types.iter().map(|&kind| kind.into()).collect(),
                 other => return Err(format!("a tokenizer cannot fill input {}", Quoted(other))),
@@ -108,13 +109,14 @@ impl Tokenizer {
             Ok(row.repeat(input.shape.first().map_or(1, |rows| rows.at(&dims))))
         };
         let call = Call { inputs: plan.inputs.iter().map(fill).collect::<Result<_, _>>()?, dims };
-        plan.check(&call).map_err(|error| format!("{FILE} does not suit the model: {error}"))?;
+        plan.check(&call)
+            .map_err(|error| format!("the tokenizer does not suit the model: {error}"))?;
         Ok(call)
     }
 }
 
 fn token_axis(plan: &Plan) -> Result<Extent, String> {
-    match plan.inputs.iter().find(|input| input.name == "input_ids").map(|input| &*input.shape) {
+    match plan.inputs.iter().find(|input| input.name == IDS).map(|input| &*input.shape) {
         Some(&[_, axis]) => Ok(axis),
         _ => Err("\"text\" needs a model with an input \"input_ids\" of [batch, length]".into()),
     }

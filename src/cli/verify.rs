@@ -1,26 +1,31 @@
 //! `oneplan verify`.
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use oneplan::Oracle;
-use oneplan::cases::{Generator, Padding, Worst};
+use itertools::Itertools;
+use oneplan::cases::{Trials, Worst};
 use oneplan::error::Quoted;
+use oneplan::{Options, Oracle};
 use oneplan_format::{Plan, Tensor, Variant};
 use oneplan_runtime::{Error, Gpu, Player};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::cases::{Reader, Ready, gpu_window};
+use crate::engine::{WAVE_WORDS, case_fault, waves};
 use crate::source::{self, Source, describe};
 use crate::{Verdict, print};
 
-/// How many cases are generated, and how many each variant answers by itself.
+/// How many of the given cases each variant answers by itself.
 const FEW: usize = 6;
+/// A generated row is at least this long, which is past two turns of any usual loop.
+const LONG: u32 = 130;
 
 const EXAMPLES: &str = r#"A case is compared with its "outputs", or else with the reference interpreter.
-All cases run as `oneplan run` would run them, and the first few on each variant alone.
+All cases run as `oneplan run` would run them, and the first few (or all generated ones) on each variant alone.
 
 Examples:
   oneplan verify model.plan.json
@@ -49,9 +54,19 @@ struct Report {
     device: String,
     tolerance: f32,
     generated: bool,
+    compared: Compared,
     #[serde(flatten)]
     all: Tally,
     variants: Vec<VariantReport>,
+}
+
+/// How many cases were compared with what.
+#[derive(Default, Serialize)]
+struct Compared {
+    with_own_outputs: usize,
+    with_interpreter: usize,
+    /// The plan's outputs that some case leaves out of its own.
+    omitted: BTreeSet<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -76,22 +91,29 @@ pub fn run(args: Args) -> Result<Verdict> {
     let source = args.source.open()?;
     let gpu = Gpu::open()?;
     let (mut player, oracle) = (source.player(&gpu)?, OnceCell::new());
-    let (mut all, mut first) = (Tally::default(), Vec::new());
+    let (mut all, mut compared, mut first) = (Tally::default(), Compared::default(), Vec::new());
+    let kept = if args.input.is_some() { FEW } else { usize::MAX };
     let mut play = |mut window: Vec<Ready>| {
-        expect_reference(&source, &oracle, &mut window)?;
-        all.add(&mut player, &window)?;
-        first.extend(window.into_iter().take(FEW - first.len()));
+        let counts =
+            Vec::from_iter(waves(&source.plan, &window, WAVE_WORDS).iter().map(|wave| wave.len()));
+        for count in counts {
+            let mut wave = Vec::from_iter(window.drain(..count));
+            wave.iter().for_each(|case| compared.add(&source.plan, case));
+            expect_reference(&source, &oracle, &mut wave)?;
+            all.add(&mut player, &wave)?;
+            first.extend(wave.into_iter().take(kept - first.len()));
+        }
         anyhow::Ok(())
     };
     if let Some(input) = &args.input {
-        let mut reader = Reader::open(Some(input), &source.plan, &source.path, args.truncate)?;
-        let most = gpu_window(&source.plan, gpu.is_software());
+        let mut reader = Reader::open(Some(input), &source.plan, &source.tokenizer, args.truncate)?;
+        let most = gpu_window(&gpu);
         while let Some(window) = Some(reader.window(most)?).filter(|cases| !cases.is_empty()) {
             play(window)?;
         }
         ensure!(all.cases > 0, "{input:?} holds no cases");
     } else {
-        play(generated(&source.plan))?;
+        play(generated(&source)?)?;
     }
     drop(player);
 
@@ -99,28 +121,22 @@ pub fn run(args: Args) -> Result<Verdict> {
     let variants: Vec<_> = source.plan.variants.iter().map(alone).collect();
     let ok = all.ok() && variants.iter().all(|one| one.error.is_none() && one.tally.ok());
     let (device, tolerance) = (describe(&gpu), source.plan.tolerance);
-    let report = Report { ok, device, tolerance, generated: args.input.is_none(), all, variants };
+    let generated = args.input.is_none();
+    let report = Report { ok, device, tolerance, generated, compared, all, variants };
     print(if args.json { serde_json::to_string_pretty(&report)? } else { report.text() })?;
     Ok(if ok { Verdict::Yes } else { Verdict::No })
 }
 
-fn generated(plan: &Plan) -> Vec<Ready> {
-    let mut generator = Generator::new(1);
-    let case = |line: usize| {
-        let sizes = [1, 5, 16, 33, 70, 130];
-        let dims = plan.dims.iter().enumerate().map(|(index, dim)| match index {
-            0 => dim.max.min(if line == 2 { 3 } else { 1 }),
-            _ => dim.max.min(sizes[(line + index) % sizes.len()]),
-        });
-        let padding = match line {
-            1 => Padding::None,
-            2 if plan.text.is_some() => Padding::EmptyRows,
-            _ => Padding::Ragged,
-        };
-        let call = generator.call(plan, dims.collect(), padding);
-        Ready { line, call, question: None, copies: 1, expected: Vec::new() }
-    };
-    (1..=FEW).map(case).collect()
+/// The self-check's cases, the smallest call, and for each variant one as large as its probe.
+fn generated(source: &Source) -> Result<Vec<Ready>> {
+    let (plan, graph) = (&source.plan, source.graph()?);
+    // The layers only say which rows to expect, so a model that is now refused is still verified.
+    let model = oneplan::recognise::recognise(&graph, &Options::of(plan)?.bounds).ok();
+    let probed = plan.variants.iter().map(|variant| variant.probe.dims.clone());
+    let trials = Trials::new(&graph, &plan.dims, &plan.inputs, model.as_ref());
+    let calls = trials.calls(LONG, probed.chain([vec![1; plan.dims.len()]]));
+    let case = |(call, line)| Ready { line, call, question: None, copies: 1, expected: Vec::new() };
+    Ok(calls.into_iter().zip(1..).map(case).collect())
 }
 
 /// Gives the reference interpreter's outputs to the cases that bring none.
@@ -130,11 +146,12 @@ fn expect_reference(source: &Source, oracle: &OnceCell<Oracle>, cases: &mut [Rea
     }
     let oracle = match oracle.get() {
         Some(oracle) => oracle,
-        None => source.oracle().map(|built| oracle.get_or_init(|| built))?,
+        None => source.oracle(&source.graph()?).map(|built| oracle.get_or_init(|| built))?,
     };
     cases.par_iter_mut().filter(|case| case.expected.is_empty()).try_for_each(|case| {
         let names = source.plan.outputs.iter().map(|output| output.name.clone());
-        let outputs = oracle.run(&source.plan, &case.call)?;
+        let outputs = oracle.run(&source.plan, &case.call).map_err(case_fault);
+        let outputs = outputs.with_context(|| format!("line {}", case.line))?;
         case.expected = names.zip(case.own(&source.plan, outputs)).collect();
         Ok(())
     })
@@ -155,6 +172,30 @@ fn try_variant(source: &Source, gpu: &Gpu, variant: &Variant, cases: &[Ready]) -
     };
     let error = offered.then(&mut play).and_then(Result::err).map(|error| format!("{error:#}"));
     VariantReport { name: variant.name.clone(), offered, error, tally }
+}
+
+impl Compared {
+    fn add(&mut self, plan: &Plan, case: &Ready) {
+        if case.expected.is_empty() {
+            return self.with_interpreter += 1;
+        }
+        self.with_own_outputs += 1;
+        let names = plan.outputs.iter().map(|output| &output.name);
+        let is_omitted = |name: &&String| case.expected.iter().all(|(own, _)| own != *name);
+        self.omitted.extend(names.filter(is_omitted).cloned());
+    }
+
+    fn text(&self) -> String {
+        let Self { with_own_outputs, with_interpreter, omitted } = self;
+        let omitted = match omitted.iter().map(|name| Quoted(name)).join(", ") {
+            names if names.is_empty() => names,
+            names => format!(" (some omit {names})"),
+        };
+        format!(
+            "compared: {with_own_outputs} with their own \"outputs\"{omitted}, \
+             {with_interpreter} with the reference interpreter"
+        )
+    }
 }
 
 impl Tally {
@@ -191,6 +232,7 @@ impl Report {
             if self.generated { ("generated cases", "case") } else { ("cases", "line") };
         let mut lines = vec![
             format!("device: {device}"),
+            self.compared.text(),
             format!("{} of {} {kind} agree within {tolerance:e}", all.agreeing, all.cases),
             format!("worst: {unit} {}: {}", all.worst_case, all.worst),
         ];

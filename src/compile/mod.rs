@@ -1,7 +1,5 @@
 //! The way from a graph to a plan, in memory.
 
-#[cfg(not(target_family = "wasm"))]
-mod disk;
 mod json;
 mod oracle;
 mod pooling;
@@ -10,18 +8,22 @@ mod self_check;
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-#[cfg(not(target_family = "wasm"))]
-pub use disk::{Existing, compile_file, refuse_to_overwrite, write_atomically};
+use itertools::Itertools;
 use oneplan_format::{File, Plan};
 pub use oracle::Oracle;
 pub use pooling::Pool;
 use rayon::prelude::*;
+pub use self_check::self_check;
 use serde::{Deserialize, Serialize};
 
-use crate::graph::Graph;
+use crate::error::Quoted;
+use crate::graph::{self, Graph};
 use crate::layers::Model;
 use crate::schedule::{self, Precision, Schedule};
 use crate::{Error, Result, emit, recognise};
+
+/// The input that a tokenizer's ids go into.
+pub const IDS: &str = "input_ids";
 
 /// What a user can choose about a compilation. A plan records those that differ from the default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,6 +74,10 @@ pub struct Compiled {
     pub files: Vec<Bytes>,
     /// How many of the files are the model's own.
     pub sources: usize,
+    /// Those of them that hold more than the model.
+    pub unaccounted: Vec<graph::File>,
+    /// The contents of the tokenizer that the plan pins.
+    pub tokenizer: Option<Bytes>,
     /// The layers that were recognised.
     pub model: Model,
 }
@@ -89,6 +95,7 @@ impl Compiled {
     /// The name and contents of each file that compiling made, the plan last.
     pub fn generated(&self) -> Vec<(String, Bytes)> {
         let files = self.plan.files.iter().zip(&self.files).skip(self.sources);
+        let files = files.chain(self.plan.tokenizer_file().zip(self.tokenizer.as_ref()));
         let files = files.map(|(file, bytes)| (file.path.clone(), bytes.clone()));
         files.chain([(self.plan_name(), self.plan_json().into())]).collect()
     }
@@ -107,7 +114,8 @@ pub fn compile(graph: &Graph, options: &Options) -> Result<Compiled> {
         let sources = graph.files.par_iter().map(|file| File::describing(&file.path, &file.bytes));
         emit::emit(model, schedule, &stem, sources.collect())
     })?;
-    let plan = Plan { options: options.recorded(), ..emitted.plan };
+    let tokenizer = model.inputs.iter().any(|input| input.name == IDS).then(Default::default);
+    let plan = Plan { options: options.recorded(), tokenizer, ..emitted.plan };
     plan.validate().map_err(|error| match error {
         oneplan_format::Error::Damaged(why) => Error::refused(
             format!("its plan would be invalid: {why}"),
@@ -117,7 +125,28 @@ pub fn compile(graph: &Graph, options: &Options) -> Result<Compiled> {
     })?;
     let sources = graph.files.iter().map(|file| file.bytes.clone());
     let files = sources.chain(emitted.files.into_iter().map(|(_, bytes)| bytes.into())).collect();
-    Ok(Compiled { stem, plan, files, sources: graph.files.len(), model })
+    let unaccounted = graph.files.iter().filter(|file| file.stray_bytes > 0).cloned().collect();
+    Ok(Compiled {
+        stem,
+        plan,
+        files,
+        sources: graph.files.len(),
+        unaccounted,
+        tokenizer: None,
+        model,
+    })
+}
+
+/// Fails if a bound names none of these axes, since a misspelt one would have no effect.
+pub fn check_bounds(options: &Options, axes: &[&str]) -> Result<()> {
+    let Some(unknown) = options.bounds.keys().find(|name| !axes.contains(&name.as_str())) else {
+        return Ok(());
+    };
+    let remedy = match axes {
+        [] => "leave that bound out, as every axis is fixed".into(),
+        _ => format!("name one of {}", axes.iter().unique().map(|name| Quoted(name)).join(", ")),
+    };
+    Err(Error::unreadable(format!("there is no dynamic axis {} to bound", Quoted(unknown)), remedy))
 }
 
 /// Recognises and schedules a model, and does further work while the self-check runs.
@@ -126,11 +155,13 @@ fn with_schedule<T: Send>(
     options: &Options,
     work: impl FnOnce(&Model, &Schedule) -> Result<T> + Send,
 ) -> Result<(Model, T)> {
+    check_bounds(options, &graph.dynamic_axes().collect_vec())?;
+    pooling::check(graph, options)?;
     let graph = pooling::appended(graph, options)?;
     let model = recognise::recognise(&graph, &options.bounds)?;
     let schedule = schedule::schedule(&model, &schedule::Options { precision: options.precision })?;
     let (checked, result) = rayon::join(
-        || if options.self_check { self_check::run(&graph, &model) } else { Ok(()) },
+        || if options.self_check { self_check(&graph, &model, &schedule) } else { Ok(()) },
         || work(&model, &schedule),
     );
     checked?;

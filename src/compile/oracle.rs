@@ -2,12 +2,16 @@
 
 use ndarray::ArcArray;
 use oneplan_format::{Call, Extent, Plan, Tensor};
+use rayon::prelude::*;
 
 use super::{Options, pooling};
 use crate::error::Quoted;
 use crate::graph::{self, Graph};
 use crate::reference::Interpreter;
 use crate::{Error, Result, tensor};
+
+/// About how many elements of inputs run together.
+const PART_ELEMENTS: usize = 1 << 12;
 
 /// Answers calls from the model's original nodes, even where the file fixes its batch size.
 pub struct Oracle {
@@ -25,8 +29,22 @@ impl Oracle {
         Ok(Self { interpreter: Interpreter::new(graph)?, inputs: graph.inputs.clone() })
     }
 
-    /// Runs a call that [`Plan::check`] accepts.
+    /// Runs a call that [`Plan::check`] accepts. A large batch runs in parts, to bound memory.
     pub fn run(&self, plan: &Plan, call: &Call) -> Result<Vec<Tensor<f32>>> {
+        let (batch, each) =
+            (call.dims[0], plan.call_words(&call.dims).div_ceil(call.dims[0] as usize));
+        let step = (PART_ELEMENTS / each).max(1);
+        let part = |first: u32| plan.call_part(call, first..batch.min(first + step as u32));
+        let parts = (0..batch).into_par_iter().step_by(step);
+        let answers = parts.map(|first| self.run_whole(plan, &part(first)));
+        let mut outputs = Vec::new();
+        for answer in answers.collect::<Result<Vec<_>>>()? {
+            plan.append_outputs(&mut outputs, answer);
+        }
+        Ok(outputs)
+    }
+
+    fn run_whole(&self, plan: &Plan, call: &Call) -> Result<Vec<Tensor<f32>>> {
         let shape = |shape: &[Extent]| shape.iter().map(|extent| extent.at(&call.dims)).collect();
         let inputs = plan.inputs.iter().zip(&call.inputs);
         let inputs =

@@ -2,13 +2,16 @@
 
 use std::borrow::Cow;
 
+use itertools::Itertools;
 use ndarray::{arr0, arr1};
 use serde::{Deserialize, Serialize};
 
 use super::Options;
+use crate::error::Quoted;
 use crate::graph::{Graph, Node, Op, Origin, Output, Reduction, Value, ValueId};
 use crate::scalar::{Binary, Unary};
 use crate::tensor::{Dtype, Tensor};
+use crate::tidy::{Tidy, tidy};
 use crate::{Error, Result};
 
 /// The input by which tokenizers mark the tokens that count.
@@ -23,6 +26,26 @@ pub enum Pool {
     Mean,
     /// The first token, often called CLS
     First,
+}
+
+/// Fails if pooling is asked of an output that has no vector for each token.
+pub fn check(graph: &Graph, options: &Options) -> Result<()> {
+    if options.pool.is_none() {
+        return Ok(());
+    }
+    let Tidy { inputs, outputs, dims, .. } = tidy(graph)?;
+    let shape = outputs[0].layout.shape();
+    if shape.len() == 3 && inputs.iter().any(|input| *input == shape[..2]) {
+        return Ok(());
+    }
+    let name = Quoted(&graph.outputs[0].name);
+    let shape = shape.iter().map(|size| dims.spelled(size)).join(", ");
+    Err(Error::unreadable(
+        format!(
+            "--pool needs a vector for each token, but the output {name} has the shape [{shape}]"
+        ),
+        "leave --pool out, or export the encoder without its head",
+    ))
 }
 
 /// The graph with one output, `embedding`, if the options ask for any change.

@@ -5,7 +5,8 @@ use oneplan_format::{Dispatch, Kernel};
 
 use super::arguments::{Arguments, WORDS};
 use super::compact::compact;
-use super::wgsl::{Templates, validate};
+use super::validate::{Module, validate};
+use super::wgsl::Templates;
 use crate::error::{Error, Result};
 use crate::schedule::{Job, Shape};
 
@@ -38,11 +39,9 @@ impl<'s> Kernels<'s> {
         Ok(Self { templates, pages, entries })
     }
 
-    pub fn module(&self) -> Result<String> {
+    pub fn module(&self) -> Result<Module> {
         let code = self.entries.iter().map(|entry| &entry.code).join("\n");
-        let module = compact(&(self.templates.declarations(self.pages) + &code));
-        validate(&module)?;
-        Ok(module)
+        validate(compact(&(self.templates.declarations(self.pages) + &code)))
     }
 
     pub fn entries(&self, file: usize) -> Vec<Kernel> {

@@ -2,9 +2,10 @@
 
 mod arguments;
 mod compact;
-mod interface;
+pub(crate) mod interface;
 mod kernels;
 mod probe;
+mod validate;
 mod wgsl;
 
 use std::collections::BTreeMap;
@@ -14,9 +15,10 @@ use oneplan_format::{
 };
 
 use self::kernels::Kernels;
+use self::validate::Module;
 use crate::error::{Error, Result};
 use crate::layers::Model;
-use crate::schedule::{self, BINDING_BYTES, Job, Origin, Precision, Schedule};
+use crate::schedule::{self, BINDING_BYTES, Job, Origin, Schedule};
 
 /// The number of the first buffer of weights.
 const FIRST_PAGE: usize = 2;
@@ -24,6 +26,8 @@ const FIRST_PAGE: usize = 2;
 const MOST_PAGES: usize = 5;
 /// The most bytes in one buffer, by WebGPU's default limits.
 const BUFFER_BYTES: usize = 256 << 20;
+/// The most threads in a workgroup, by the defaults of WebGPU's compatibility mode.
+const COMPATIBLE_THREADS: usize = 128;
 
 /// A plan, and the files that it needs besides the model's own.
 #[derive(Clone, Debug)]
@@ -55,7 +59,8 @@ pub fn emit(
     }
 
     let kernels = Kernels::new(&dispatches, pages)?;
-    let mut files = vec![(format!("{stem}.wgsl"), kernels.module()?.into_bytes())];
+    let Module { code, threads } = kernels.module()?;
+    let mut files = vec![(format!("{stem}.wgsl"), code.into_bytes())];
     if !weights.side_file.is_empty() {
         files.push((format!("{stem}.weights"), weights.side_file.clone()));
     }
@@ -66,47 +71,50 @@ pub fn emit(
     let mut plan = Plan {
         format: FORMAT,
         options: serde_json::Map::new(),
-
         dims: interface::dims(model),
         inputs: interface::inputs(model)?,
         outputs: interface::outputs(model)?,
         text: model.text.clone(),
-        tolerance: tolerance(schedule.precision),
+        tokenizer: None,
+        tolerance: schedule.precision.tolerance(),
         kernels: layout.kernels.entries(module),
         load: layout.load(weights, &all_files),
         files: all_files,
         variants: Vec::new(),
     };
 
-    let probe = probe::probe(model, &plan, &schedule.variants[0].batch)?;
-    let variant = |variant: &schedule::Variant| Variant {
-        name: format!("{} rows", variant.rows),
-        features: Vec::new(),
-        limits: limits(variant.buffers),
-        batch: variant.batch.clone(),
-        buffers: words(&variant.buffers),
-        dispatches: variant.dispatches.iter().flat_map(|jobs| layout.call(jobs)).collect(),
-        probe: probe.clone(),
+    let probes =
+        probe::probes(schedule.rounded.as_ref().unwrap_or(model), &plan, &schedule.variants)?;
+    let variant = |(variant, probe): (&schedule::Variant, _)| {
+        let dispatches =
+            Vec::from_iter(variant.dispatches.iter().flat_map(|jobs| layout.call(jobs)));
+        let threads = dispatches.iter().map(|dispatch| threads[dispatch.0]).fold(0, usize::max);
+        Variant {
+            name: format!("{} rows", variant.rows),
+            features: Vec::new(),
+            limits: limits(variant.buffers, threads),
+            batch: variant.batch.clone(),
+            buffers: words(&variant.buffers),
+            dispatches,
+            submits: variant.submits.clone(),
+            probe,
+        }
     };
-    plan.variants = schedule.variants.iter().map(variant).collect();
+    plan.variants = schedule.variants.iter().zip(probes).map(variant).collect();
     Ok(Artifacts { plan, files })
 }
 
-fn tolerance(precision: Precision) -> f32 {
-    match precision {
-        Precision::F32 => 2e-4,
-        // A weight keeps 11 bits, and its error grows through each later layer.
-        Precision::F16 => 2e-2,
-    }
-}
-
-/// The limits that buffers of these sizes need beyond the defaults.
-fn limits(buffers: [usize; 3]) -> BTreeMap<String, u32> {
+/// The limits that a variant needs beyond those of the least device.
+fn limits(buffers: [usize; 3], threads: usize) -> BTreeMap<String, u32> {
     let largest = buffers.into_iter().fold(0, usize::max);
-    let defaults =
-        [("maxStorageBufferBindingSize", BINDING_BYTES), ("maxBufferSize", BUFFER_BYTES)];
-    let exceeded = defaults.into_iter().filter(|&(_, default)| largest > default);
-    exceeded.map(|(name, _)| (name.to_owned(), largest as u32)).collect()
+    let needs = [
+        ("maxStorageBufferBindingSize", largest, BINDING_BYTES),
+        ("maxBufferSize", largest, BUFFER_BYTES),
+        ("maxComputeInvocationsPerWorkgroup", threads, COMPATIBLE_THREADS),
+        ("maxComputeWorkgroupSizeX", threads, COMPATIBLE_THREADS),
+    ];
+    let exceeded = needs.into_iter().filter(|&(_, needed, default)| needed > default);
+    exceeded.map(|(name, needed, _)| (name.to_owned(), needed as u32)).collect()
 }
 
 fn words(sizes: &[usize]) -> Vec<u32> {

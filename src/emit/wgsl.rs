@@ -1,18 +1,14 @@
-//! Fills the templates in `kernels/`, and checks the result.
+//! Fills the templates in `kernels/`.
 
 use include_dir::{Dir, include_dir};
 use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior, context};
-use naga::valid::{Capabilities, ValidationFlags, Validator};
 
-use crate::error::{Error, Result};
-use crate::schedule::{BINDING_BYTES, Shape};
+use super::validate::fault;
+use crate::error::Result;
+use crate::schedule::{BINDING_BYTES, HALF_SCALE, Shape};
 
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/emit/kernels");
-
-/// WebGPU's default limits on one workgroup.
-const MOST_THREADS: u32 = 256;
-const MOST_SHARED_BYTES: u32 = 16_384;
 
 pub struct Templates(Environment<'static>);
 
@@ -28,7 +24,7 @@ impl Templates {
         environment.add_filter("literal", |value: f64| literal(value as f32));
         environment.add_global("lowest", literal(f32::MIN));
         environment.add_global("page_units", BINDING_BYTES / 16);
-
+        environment.add_global("half_scale", literal(HALF_SCALE));
         Self(environment)
     }
 
@@ -50,29 +46,4 @@ impl Templates {
 /// The shortest decimal for the greatest float lies just above it, which WGSL rejects.
 fn literal(value: f32) -> String {
     format!("({value:?}f)").replace("3.4028235e38", "3.4028234e38")
-}
-
-/// Checks a module with naga, and against the limits that every device reaches.
-pub fn validate(code: &str) -> Result<()> {
-    let module =
-        naga::front::wgsl::parse_str(code).map_err(|error| fault(error.emit_to_string(code)))?;
-    let mut validator = Validator::new(ValidationFlags::all(), Capabilities::empty());
-    validator.validate(&module).map_err(|error| fault(error.emit_to_string(code)))?;
-
-    let threads = module.entry_points.iter().map(|entry| entry.workgroup_size.iter().product());
-    let variables = module.global_variables.iter().map(|(_, variable)| variable);
-    let pools = variables.filter(|variable| variable.space == naga::AddressSpace::WorkGroup);
-    let bytes = pools.map(|pool| module.types[pool.ty].inner.size(module.to_ctx()));
-    match threads.fold(0, u32::max) <= MOST_THREADS && bytes.fold(0, u32::max) <= MOST_SHARED_BYTES
-    {
-        true => Ok(()),
-        false => Err(fault("a workgroup exceeds WebGPU's default limits".into())),
-    }
-}
-
-fn fault(cause: String) -> Error {
-    Error::refused(
-        format!("the WGSL generated for it is not valid: {cause}"),
-        "report this fault of oneplan's, with the model",
-    )
 }

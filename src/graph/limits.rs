@@ -2,6 +2,8 @@
 
 /// A model file or one of its external data files. Protobuf itself ends here.
 pub const FILE_BYTES: u64 = (1 << 31) - 1;
+/// All of a model's external data files together.
+pub const EXTERNAL_BYTES: u64 = 4 << 30;
 /// The memory taken by a file's nodes, attributes and declarations, without names and weights.
 pub const STRUCTURE_BYTES: usize = 48 << 20;
 /// The nodes in a file, those of its functions included.

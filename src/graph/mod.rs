@@ -37,6 +37,14 @@ pub struct Graph {
 }
 
 impl Graph {
+    /// The name of each dynamic axis of each input.
+    pub fn dynamic_axes(&self) -> impl Iterator<Item = &str> {
+        self.inputs.iter().flat_map(|input| &input.shape).filter_map(|extent| match extent {
+            Extent::Named(name) => Some(name.as_str()),
+            Extent::Fixed(_) => None,
+        })
+    }
+
     pub fn constants(&self) -> impl Iterator<Item = &Stored> {
         self.values.iter().filter_map(|value| match value {
             Value::Constant(stored) => Some(stored),
@@ -50,6 +58,25 @@ pub struct File {
     /// Relative to the model's folder.
     pub path: String,
     pub bytes: Bytes,
+    /// How many of them belong to no tensor, and are not zeros that pad one.
+    pub stray_bytes: usize,
+}
+
+impl File {
+    /// Fails if a copy of the file, or of its tensors, might publish something else than weights.
+    pub fn accounted(&self) -> crate::Result<()> {
+        match self.stray_bytes {
+            0 => Ok(()),
+            stray => Err(crate::Error::unreadable(
+                format!(
+                    "the external data file {} has {stray} bytes that the model does not account \
+                     for, so it may be a private file, and nothing is copied from it",
+                    Quoted(&self.path)
+                ),
+                "load the model with onnx.load, and save it into an empty folder",
+            )),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -197,6 +197,14 @@ pub enum Hidden {
     Shifted(f32),
 }
 
+impl Hidden {
+    /// Whether a query that sees no key gets noise. Adding a number such as -10,000 to all of its
+    /// scores rounds off their last digits, and no two engines agree on the result.
+    pub fn is_noisy(self) -> bool {
+        matches!(self, Self::Shifted(-1e8..-256.0))
+    }
+}
+
 /// A yes or no for each row, as a decision tree.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Condition {

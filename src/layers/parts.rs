@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Attention, Condition, Ids, InputId, Kind, LayerId, Model, Test};
+use super::{Attention, Condition, Ids, InputId, Kind, Layer, LayerId, Model, Test};
 use crate::size::Size;
 use crate::weight::Weight;
 
@@ -22,6 +22,12 @@ impl Model {
         sources
     }
 
+    /// Whether an input chooses the entries of some table.
+    pub fn looks_up(&self, input: InputId) -> bool {
+        let mut kinds = self.layers.iter().map(|layer| &layer.kind);
+        kinds.any(|kind| matches!(kind, Kind::Embed { ids, .. } if *ids == Ids::Input(input)))
+    }
+
     pub(crate) fn sizes_mut(&mut self) -> impl Iterator<Item = &mut Size> {
         let inputs = self.inputs.iter_mut().flat_map(|input| &mut input.shape);
         let outputs = self.outputs.iter_mut().flat_map(|output| &mut output.shape);
@@ -29,6 +35,18 @@ impl Model {
         let layers =
             layers.flat_map(|layer| layer.kind.runs_mut().into_iter().chain([&mut layer.rows]));
         inputs.chain(outputs).chain(layers)
+    }
+}
+
+impl Layer {
+    /// About how many multiplications each of its rows takes.
+    pub fn work_per_row(&self) -> Size {
+        let depth = match &self.kind {
+            Kind::Linear { matrix, .. } => matrix.shape[0].into(),
+            Kind::Attention(attention) => &attention.keys * &2.into(),
+            _ => Size::ONE,
+        };
+        &depth * &self.width.into()
     }
 }
 
@@ -59,6 +77,15 @@ impl Kind {
                 [first].into_iter().chain(second).collect()
             }
             _ => vec![],
+        }
+    }
+
+    /// Its table or matrix.
+    pub(crate) fn matrix_mut(&mut self) -> Option<&mut Weight> {
+        match self {
+            Self::Embed { table, .. } | Self::AddPositions { table, .. } => Some(table),
+            Self::Linear { matrix, .. } => Some(matrix),
+            _ => None,
         }
     }
 
@@ -94,13 +121,17 @@ impl Kind {
 }
 
 impl Condition {
-    pub fn inputs(&self) -> Vec<InputId> {
+    pub fn tests(&self) -> Vec<&Test> {
         let Self::If { test, then, otherwise } = self else { return vec![] };
-        let own = match *test {
-            Test::Equals { input, .. } | Test::Below { input, .. } => vec![input],
-            Test::Starts { .. } => vec![],
+        [vec![test], then.tests(), otherwise.tests()].concat()
+    }
+
+    pub fn inputs(&self) -> Vec<InputId> {
+        let input = |test: &Test| match *test {
+            Test::Equals { input, .. } | Test::Below { input, .. } => Some(input),
+            Test::Starts { .. } => None,
         };
-        [own, then.inputs(), otherwise.inputs()].concat()
+        self.tests().into_iter().filter_map(input).collect()
     }
 
     fn periods_mut(&mut self) -> Vec<&mut Size> {

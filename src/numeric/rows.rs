@@ -30,6 +30,15 @@ pub fn sum(row: &[f32]) -> f32 {
     fold_lanes(row, 0.0, |x| x, |a, b| a + b)
 }
 
+/// The second pass takes back the first one's rounding, so a constant row's mean is that constant.
+/// A norm with a tiny epsilon would blow any remainder up to about 1.
+#[inline(always)]
+pub fn mean(row: &[f32]) -> f32 {
+    let rough = sum(row) / row.len() as f32;
+    let rest = fold_lanes(row, 0.0, |x| x - rough, |a, b| a + b) / row.len() as f32;
+    if rest.is_finite() { rough + rest } else { rough }
+}
+
 /// A row that holds nothing but negative infinity becomes NaN, as ONNX has it.
 #[inline(always)]
 pub fn softmax(row: &mut [f32]) {
@@ -47,7 +56,7 @@ pub fn softmax(row: &mut [f32]) {
 /// swamp a small variance.
 #[inline(always)]
 pub fn standardise(row: &mut [f32], epsilon: f32) {
-    let mean = sum(row) / row.len() as f32;
+    let mean = mean(row);
     let variance =
         fold_lanes(row, 0.0, |x| (x - mean) * (x - mean), |a, b| a + b) / row.len() as f32;
     let scale = 1.0 / (variance + epsilon).sqrt();

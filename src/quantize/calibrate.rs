@@ -17,6 +17,9 @@ use crate::layers::Model;
 const SURVEY: Allowance = Allowance { cases: 512, work: 32 << 30, elements: 1 << 24 };
 /// The cases that run once for every tensor.
 const TRIAL: Allowance = Allowance { cases: 128, work: 8 << 30, elements: 1 << 22 };
+/// Each such run crosses the model, so beyond this many tensors the cases thin out in proportion.
+/// Their number times the tensors' then stays the same, and the time grows as the depth does.
+const TENSORS_AT_FULL_TRIAL: usize = 48;
 
 pub struct Calibration<'a> {
     pub model: &'a Model,
@@ -35,8 +38,10 @@ impl Calibration<'_> {
         }
         // The trial takes cases from the other end, since a rounding flatters those that it saw.
         let backwards: Vec<_> = self.cases.calls.iter().rev().cloned().collect();
-        let batches =
-            [(&self.cases.calls, SURVEY), (&backwards, TRIAL)].map(|(calls, allowance)| {
+        let tensors = choices.iter().filter(|choices| choices.len() > 1).count();
+        let cases = (TRIAL.cases * TENSORS_AT_FULL_TRIAL).div_ceil(tensors).min(TRIAL.cases);
+        let batches = [(&self.cases.calls, SURVEY), (&backwards, Allowance { cases, ..TRIAL })]
+            .map(|(calls, allowance)| {
                 self.samples.batches(self.samples.affordable(calls, allowance))
             });
         let [mut survey, mut trial] =

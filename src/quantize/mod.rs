@@ -30,6 +30,7 @@ use self::calibrate::Calibration;
 use self::encoding::Packed;
 use self::mix::Menu;
 use self::onnx::Document;
+pub use self::onnx::is_quantized_from;
 pub use self::report::{Agreement, Difference, Report, Sample, Source};
 use self::samples::{Batch, Samples};
 use crate::graph::Graph;

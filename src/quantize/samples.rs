@@ -7,7 +7,7 @@ use oneplan_format::{Call, Plan};
 
 use super::report::Source;
 use super::{Options, random};
-use crate::layers::{Kind, Model};
+use crate::layers::Model;
 
 /// What a set of cases may cost.
 #[derive(Clone, Copy)]
@@ -75,14 +75,9 @@ impl<'a> Samples<'a> {
         let covered = calls.iter().take(allowance.cases).take_while(|call| {
             let dims = widened(&call.dims);
             let sizes = self.model.layers.iter().map(|layer| {
-                let elements = layer.rows.at(&dims) * layer.width;
-                let depth = match &layer.kind {
-                    Kind::Linear { matrix, .. } => matrix.shape[0],
-                    Kind::Attention(attention) => 2 * attention.keys.at(&dims),
-                    _ => 1,
-                };
-                work += (elements * depth) as u64;
-                elements
+                let rows = layer.rows.at(&dims);
+                work += (rows * layer.work_per_row().at(&dims)) as u64;
+                rows * layer.width
             });
             elements += sizes.max().unwrap_or(0);
             work <= allowance.work && elements <= allowance.elements

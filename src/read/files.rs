@@ -1,13 +1,12 @@
 //! The model file and its external data files.
 
 use std::collections::HashMap;
-use std::fs;
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::Path;
 
 use bytes::Bytes;
 use itertools::Itertools;
-use memmap2::Mmap;
 
 use super::{Sidecar, container, malformed, proto, too_large};
 use crate::error::Quoted;
@@ -18,7 +17,9 @@ use crate::{Error, Result};
 const KEEP_TOGETHER: &str = "put the complete data file beside the model, under that name";
 
 pub struct Files<'a> {
-    pub opened: Vec<File>,
+    opened: Vec<File>,
+    /// The parts of external files that tensors lie in.
+    claimed: Vec<(usize, Range<usize>)>,
     index_by_path: HashMap<String, usize>,
     sidecar: Sidecar<'a>,
 }
@@ -26,7 +27,30 @@ pub struct Files<'a> {
 impl<'a> Files<'a> {
     pub fn new(name: &str, bytes: Bytes, sidecar: Sidecar<'a>) -> Self {
         let index_by_path = HashMap::from([(name.to_owned(), 0)]);
-        Self { opened: vec![File { path: name.to_owned(), bytes }], index_by_path, sidecar }
+        let model = File { path: name.to_owned(), bytes, stray_bytes: 0 };
+        Self { opened: vec![model], claimed: Vec::new(), index_by_path, sidecar }
+    }
+
+    /// The files, each with a count of its bytes that are neither a tensor's nor padding.
+    pub fn finish(mut self) -> Vec<File> {
+        let ends = self.opened.iter().enumerate().skip(1);
+        self.claimed.extend(ends.map(|(index, file)| (index, file.bytes.len()..file.bytes.len())));
+        self.claimed.sort_by_key(|(file, range)| (*file, range.start));
+        let mut reached = vec![0; self.opened.len()];
+        for (index, range) in self.claimed {
+            let File { bytes, stray_bytes, .. } = &mut self.opened[index];
+            let gap = bytes.get(reached[index]..range.start).unwrap_or_default();
+            *stray_bytes += gap.iter().filter(|&&byte| byte != 0).count();
+            reached[index] = reached[index].max(range.end);
+        }
+        self.opened
+    }
+
+    /// Whether a tensor lies in an external file that is open already.
+    pub fn holds(&self, tensor: &proto::Tensor) -> bool {
+        let mut locations = tensor.external_data.iter().filter(|entry| entry.key == "location");
+        let path = locations.next_back().and_then(|location| confined(&location.value));
+        tensor.is_external && path.is_some_and(|path| self.index_by_path.contains_key(&path))
     }
 
     /// The place of bytes that were decoded without copying, and so lie within the model file.
@@ -51,7 +75,7 @@ impl<'a> Files<'a> {
             .ok_or_else(|| malformed(format!("external tensor {name} has no location")))?;
         let file = self.open(&location.value)?;
 
-        let File { path, bytes } = &self.opened[file];
+        let File { path, bytes, .. } = &self.opened[file];
         let end = offset.saturating_add(length);
         if end > bytes.len() {
             let cause = format!(
@@ -61,6 +85,7 @@ impl<'a> Files<'a> {
             );
             return Err(Error::unreadable(cause, KEEP_TOGETHER));
         }
+        self.claimed.extend((file > 0).then_some((file, offset..end)));
         Ok((bytes.slice(offset..end), Place { file, offset }))
     }
 
@@ -80,33 +105,18 @@ impl<'a> Files<'a> {
         })?;
         container::check_genuine(&path, &bytes)?;
         self.index_by_path.insert(path.clone(), self.opened.len());
-        self.opened.push(File { path, bytes });
+        self.opened.push(File { path, bytes, stray_bytes: 0 });
         Ok(self.opened.len() - 1)
     }
 }
 
 /// The path in its plainest spelling, if it stays inside a folder on every operating system.
-/// Only the text is judged, so the symbolic links of a Hugging Face cache are followed.
 fn confined(location: &str) -> Option<String> {
     let escapes = location.starts_with('/')
         || location.contains(|letter: char| matches!(letter, '\\' | ':') || letter.is_control())
         || location.split('/').any(|part| part == "..");
     let path = location.split('/').filter(|part| !matches!(*part, "" | ".")).join("/");
     (!escapes && !path.is_empty()).then_some(path)
-}
-
-/// Maps a regular file of a permitted size, so that a refusal does not wait for its weights.
-pub fn load(path: &Path) -> io::Result<Bytes> {
-    let metadata = fs::metadata(path)?;
-    if !metadata.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    if metadata.len() > limits::FILE_BYTES {
-        return Err(ErrorKind::FileTooLarge.into());
-    }
-    // SAFETY: like a linker, oneplan assumes that nothing rewrites an input in place while it is
-    // being read. Its own outputs replace files by renaming.
-    unsafe { Mmap::map(&fs::File::open(path)?) }.map(Bytes::from_owner)
 }
 
 pub fn unloadable(path: &Path, error: &io::Error) -> Error {

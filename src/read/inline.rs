@@ -57,7 +57,14 @@ pub fn graph(model: &proto::Model, files: Files) -> Result<Graph> {
         let value = value.ok_or_else(|| malformed(format!("output {} is absent", Quoted(name))))?;
         outputs.push(Output { name: name.clone(), value });
     }
-    walk.draft.into_inner().finish(outputs, walk.files.into_inner().opened)
+    let mut files = walk.files.into_inner();
+    for encoded in unread.into_values().flatten() {
+        // A dead tensor still accounts for its part of a file that live ones lie in.
+        if files.holds(&constants::header(encoded)?) {
+            _ = constants::stored(encoded, &mut files);
+        }
+    }
+    walk.draft.into_inner().finish(outputs, files.finish())
 }
 
 /// Each initializer's name and encoding. A sparse one has no encoding.

@@ -8,6 +8,7 @@ mod body;
 mod census;
 mod constants;
 mod container;
+mod disk;
 mod draft;
 mod files;
 mod inline;
@@ -21,6 +22,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 
+pub use self::disk::{Confinement, load};
 use crate::graph::Graph;
 use crate::tensor::Stored;
 use crate::{Error, Result};
@@ -37,9 +39,10 @@ pub fn read(name: &str, bytes: Bytes, sidecar: Sidecar) -> Result<Graph> {
 
 /// Reads a model, and any external data beside it, from disk.
 pub fn read_file(path: &Path) -> Result<Graph> {
-    let bytes = files::load(path).map_err(|error| files::unloadable(path, &error))?;
+    let bytes = load(path).map_err(|error| files::unloadable(path, &error))?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    read(&name, bytes, &|sidecar| files::load(&path.with_file_name(sidecar)))
+    let folder = Confinement::new(&path.with_file_name(""), path);
+    read(&name, bytes, &|sidecar| folder.load(sidecar))
 }
 
 /// Reads one encoded `TensorProto` of the file that `graph` came from, wherever its data lies.

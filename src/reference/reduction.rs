@@ -55,7 +55,7 @@ fn of_floats(reduction: Reduction, row: &[f32]) -> f32 {
     let folded = |op: Binary, start| row.iter().fold(start, |a, &b| op.float(a, b));
     match reduction {
         Reduction::Sum => rows::sum(row),
-        Reduction::Mean => rows::sum(row) / row.len() as f32,
+        Reduction::Mean => rows::mean(row),
         Reduction::Max => folded(Binary::Max, f32::NEG_INFINITY),
         Reduction::Min => folded(Binary::Min, f32::INFINITY),
         Reduction::Product => folded(Binary::Mul, 1.0),

@@ -1,5 +1,7 @@
 //! How large a call one variant holds, counted in token rows so that short cases batch deeper.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 use oneplan_format::{Count, HEADER_WORDS, Operator};
 
@@ -7,6 +9,10 @@ use super::kernel::quads;
 use super::tiles::{Rung, ladder};
 use crate::layers::{BATCH, Kind, Model};
 use crate::size::Size;
+
+/// The multiplications in one submit. A phone's watchdog allows about 2 s, in which a GPU of
+/// 20 GFLOP/s does this twice over.
+const SUBMIT_WORK: u64 = 1 << 33;
 
 #[derive(Clone, Debug)]
 pub struct Capacity<'m> {
@@ -66,6 +72,35 @@ impl<'m> Capacity<'m> {
             }
             _ => Count::Fixed(self.largest_batch() as u32),
         }
+    }
+
+    /// The token rows of a call.
+    pub fn rows_at(&self, dims: &[usize]) -> usize {
+        total(&self.towers, dims).saturating_mul(dims[BATCH])
+    }
+
+    /// How many submits a call takes, if that can be more than one.
+    pub fn submits(&self) -> Option<Count> {
+        /// Counting multiplications by the thousand keeps the plan's numbers within 32 bits.
+        const UNIT: u64 = 1024;
+        let most = self.model.layers.iter().map(|layer| {
+            let each_row = layer.work_per_row().at(&maxima(self.model));
+            (self.most(&layer.rows) as u64).saturating_mul(each_row as u64)
+        });
+        let most = most.fold(0, u64::saturating_add);
+        let mut terms = BTreeMap::<Size, u64>::new();
+        for layer in &self.model.layers {
+            let (rows, each_row) = (&layer.rows, layer.work_per_row());
+            let dims = rows.dims().iter().chain(each_row.dims());
+            let dims = dims.fold(Size::ONE, |size, &dim| &size * &Size::dim(dim));
+            *terms.entry(dims).or_default() += rows.factor() as u64 * each_row.factor() as u64;
+        }
+        let term = |(dims, factor): (Size, u64)| {
+            count(&(&dims * &Size::from(factor.div_ceil(UNIT).min(u32::MAX.into()) as usize)))
+        };
+        let all = terms.into_iter().map(term).reduce(|a, b| formula(a, Operator::Add, b))?;
+        let each = Count::Fixed((SUBMIT_WORK / UNIT) as u32);
+        (most > SUBMIT_WORK).then(|| formula(all, Operator::DivideRoundingUp, each))
     }
 
     /// A bound on a size in any call that fits.

@@ -10,6 +10,7 @@ pub(crate) mod kernel;
 mod lower;
 mod order;
 mod pack;
+mod probe;
 mod scratch;
 mod tiles;
 
@@ -20,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use self::capacity::Capacity;
 pub(crate) use self::job::{Job, Shape};
 use self::pack::Packer;
-pub(crate) use self::pack::{Origin, Packed, Upload};
+pub(crate) use self::pack::{HALF_SCALE, Origin, Packed, Upload};
 use crate::error::{Error, Result};
 use crate::layers::Model;
 
@@ -45,10 +46,23 @@ pub enum Precision {
     F16,
 }
 
+impl Precision {
+    /// An output is right within this many times `max(1, |expected|)`.
+    pub fn tolerance(self) -> f32 {
+        match self {
+            Self::F32 => 2e-4,
+            // A weight keeps 11 bits, and its error grows through each later layer.
+            Self::F16 => 2e-2,
+        }
+    }
+}
+
 /// All the work that a plan does, before any of it is spelled in WGSL.
 #[derive(Debug)]
 pub struct Schedule {
     pub(crate) precision: Precision,
+    /// The model with its weights as the GPU holds them, if that rounds any.
+    pub(crate) rounded: Option<Model>,
     pub(crate) weights: Packed,
     /// From the smallest to the roomiest.
     pub(crate) variants: Vec<Variant>,
@@ -65,6 +79,10 @@ pub(crate) struct Variant {
     pub buffers: [usize; 3],
     /// The jobs of each dispatch, which have one shape and do not depend on each other.
     pub dispatches: Vec<Vec<Job>>,
+    /// How many submits a call takes, if that can be more than one.
+    pub submits: Option<Count>,
+    /// The dimensions of a small call that takes every loop round more than once.
+    pub probe: Vec<usize>,
 }
 
 /// Decides how a GPU computes a model.
@@ -77,7 +95,8 @@ pub fn schedule(model: &Model, options: &Options) -> Result<Schedule> {
             variants.push(variant);
         }
     }
-    Ok(Schedule { precision: options.precision, weights: packer.finish(), variants })
+    let rounded = (options.precision == Precision::F16).then(|| pack::rounded(model));
+    Ok(Schedule { precision: options.precision, rounded, weights: packer.finish(), variants })
 }
 
 /// Halves the capacity until the variant is within WebGPU's default limits. A single case that
@@ -94,8 +113,9 @@ fn fitted(model: &Model, mut capacity: Capacity, packer: &mut Packer) -> Result<
         match capacity.halved() {
             Some(half) if largest > BINDING_BYTES || !is_dispatchable => capacity = half,
             _ if is_dispatchable && i32::try_from(largest).is_ok() => {
-                let (rows, batch) = (capacity.rows, capacity.batch());
-                return Ok(Variant { rows, batch, buffers, dispatches });
+                let (rows, batch, submits) = (capacity.rows, capacity.batch(), capacity.submits());
+                let probe = probe::dims(model, &capacity, &lowered.loops);
+                return Ok(Variant { rows, batch, buffers, dispatches, submits, probe });
             }
             _ => {
                 return Err(Error::refused(

@@ -188,6 +188,11 @@ impl AttentionTile {
         Self { queries, splits, parts, is_staged: false, rounds: 1 }
     }
 
+    /// The keys that a workgroup takes at a turn.
+    pub fn keys(self) -> usize {
+        4 * self.splits * self.rounds
+    }
+
     /// The product of a head's result with its rows of the next matrix, if that is a panel's job.
     pub fn projection(self, depth: usize, quads: usize) -> Option<ProductTile> {
         let threads = self.queries * self.splits * self.parts;

@@ -1,7 +1,6 @@
-//! `check`, `inspect`, and the action that uses them.
+//! `check` and `inspect`.
 
-use crate::common::repository;
-use crate::user::{Folder, ONEPLAN, Ran};
+use crate::user::Folder;
 
 /// A well-formed model that cannot be compiled, as its dimensions have no bounds.
 const UNSUPPORTED: &str = "explicit-masks";
@@ -73,23 +72,19 @@ fn inspect_shows_layers_shapes_and_nodes() {
 }
 
 #[test]
-#[cfg(unix)]
-fn the_action_summarises_models_and_annotates_failures() {
-    let folder = Folder::with(&["no-encoder", UNSUPPORTED]);
-    folder.copy(&folder.path("no-encoder.onnx"), "my models/a|$(b).onnx");
-    let action = |models: &str, options: &str| {
-        let mut bash = folder.command("bash");
-        bash.arg(repository("scripts/action.sh")).env("ONEPLAN", ONEPLAN).env("PLANS", "true");
-        bash.env("GITHUB_STEP_SUMMARY", "summary.md").env("MODELS", models).env("OPTIONS", options);
-        Ran::of(&mut bash, b"")
-    };
-    action("my models/*.onnx\n", "").exits(1).complains("title=oneplan%3A stale plan::");
-    folder.run_args(&["compile", "my models/a|$(b).onnx"]).exits(0);
-    action("my models/*.onnx\n", "").exits(0).prints("up to date");
-    action("my models/*.onnx", "--precision f16").exits(1).prints("options was absent");
-    let both = action("no-encoder.onnx\nexplicit-masks.onnx", "").exits(1);
-    both.complains("::error file=explicit-masks.onnx,title=oneplan%3A unsupported::the model is");
-    let summary = folder.text("summary.md");
-    assert!(summary.contains(r"| my models/a\|\$\(b\)\.onnx | supported | "), "{summary}");
-    assert!(summary.contains(r"| explicit-masks\.onnx | unsupported | "), "{summary}");
+fn a_bound_must_name_an_axis_of_some_model() {
+    let folder = Folder::with(&["bert", "no-encoder"]);
+    for command in [
+        "check",
+        "compile",
+        "inspect",
+        "run",
+        "quantize --to f16 -o out.onnx",
+        "check no-encoder.onnx",
+    ] {
+        let ran = folder.run(&format!("{command} bert.onnx --dim lenght=4")).exits(2);
+        ran.complains(r#"no dynamic axis "lenght""#).complains(r#""length""#);
+    }
+    folder.run("check no-encoder.onnx --dim length=4").exits(2).complains("every axis is fixed");
+    folder.run("check no-encoder.onnx bert.onnx --dim length=4").exits(0);
 }

@@ -18,7 +18,7 @@ fn play(player: &mut Player, line: &Value) {
         if let Request::Question(question) = &mut case.request {
             question.truncate = line["truncate"] == true;
         }
-        Ok((case.call(player.plan())?, case))
+        Ok((case.request.clone().into_call(player.plan())?, case))
     });
     assert_eq!(prepared.is_err(), line["error"].is_string(), "{about}: {prepared:?}");
     let Ok((call, case)) = prepared else { return };
@@ -56,7 +56,7 @@ fn every_damaged_plan_fails_with_its_kind_of_error() {
     let attempt = |plan: Value| {
         let plan = Plan::parse(plan.to_string().as_bytes())?;
         let files = plan.read_files(&repository("conformance"))?;
-        let call = case.call(&plan).unwrap();
+        let call = case.request.clone().into_call(&plan).unwrap();
         Player::load(gpu(), plan, &files)?.run_blocking(&call)
     };
     assert!(attempt(intact.clone()).is_ok());

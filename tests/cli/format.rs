@@ -109,7 +109,7 @@ fn exercise(plan: &Plan) {
         plan.check(&call).unwrap();
         let counts = variant.dispatches.iter().flat_map(|dispatch| &dispatch.3);
         counts.for_each(|count| _ = count.at(dims));
-        let other = Generator::new(1).call(plan, dims.clone(), Padding::EmptyRows);
+        let other = Generator::new(1).call(plan, dims.clone(), Padding::Ragged);
         for batch in plan.join(&[call, other]) {
             plan.check(&plan.call_part(&batch.call, batch.members[0].1.clone())).unwrap();
         }

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 
 use serde_json::{Value, json};
 
-use crate::common::assert_close;
+use crate::common::{assert_close, sketch};
 use crate::user::{BOUNDS, Folder, ONEPLAN, Ran, numbers};
 
 const RUN: &str = "run no-encoder.plan.json";
@@ -165,7 +165,10 @@ fn a_changed_or_missing_model_is_refused_on_every_device() {
 fn verify_reports_agreement_and_the_worst_case() {
     let (folder, cases) = compiled();
     let verify = "verify no-encoder.plan.json";
-    folder.run(verify).exits(0).prints("6 of 6 generated cases agree");
+    folder.run(verify).exits(0).prints("4 of 4 generated cases agree");
+    let misspelt = cases.lines().next().unwrap().replace("outputs", "output");
+    let mixed = folder.feed(&format!("{verify} --input -"), format!("{misspelt}\n{cases}"));
+    mixed.exits(0).prints(r#"8 with their own "outputs", 1 with the reference interpreter"#);
     let mut wrong: Value = serde_json::from_str(cases.lines().next().unwrap()).unwrap();
     wrong["outputs"]["logits"][0][0] = json!(100);
     let input = format!("{QUESTION}\n{wrong}\n{cases}");
@@ -184,7 +187,7 @@ fn verify_fails_a_variant_that_a_fallback_would_hide() {
     variants.insert(0, variants.last().unwrap().clone());
     variants[0]["probe"]["samples"][0][1] = json!(100);
     folder.write("no-encoder.plan.json", plan.to_string());
-    folder.run("verify no-encoder.plan.json").exits(1).prints("6 of 6").prints("computes wrongly");
+    folder.run("verify no-encoder.plan.json").exits(1).prints("4 of 4").prints("computes wrongly");
 }
 
 #[test]
@@ -210,4 +213,45 @@ fn bench_reports_every_measure() {
     assert_eq!(report["profile"].as_array().unwrap().len(), report["dispatches"]);
     folder.run("bench no-encoder.plan.json --calls 2 --batch 3").exits(0).prints("batch=3");
     folder.run("bench no-encoder.plan.json --size width=3").exits(2).complains("no dimension");
+}
+
+/// Runs `oneplan` with this many MB of address space, which bounds what it can hold.
+#[cfg(target_os = "linux")]
+fn capped(folder: &Folder, megabytes: usize, line: &str) -> Ran {
+    let script = format!("ulimit -v {}; \"$0\" {line}", 1000 * megabytes);
+    let mut bash = folder.command("bash");
+    bash.args(["-o", "pipefail", "-c", &script, ONEPLAN]);
+    Ran::of(bash.env("RAYON_NUM_THREADS", "2").env("MALLOC_ARENA_MAX", "1"), b"")
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn memory_grows_neither_with_the_cases_nor_far_beyond_a_line() {
+    let folder = Folder::with(&[]);
+    let model =
+        "ids = Input {n,64} \n x = Gather [2,2] ids \n y = MatMul x [2,16384] \n z = Mul y 0.0";
+    folder.write("wide.onnx", sketch::file(model));
+    let row = format!("[{}]", ["1"; 64].join(","));
+    let case =
+        |rows: usize| format!("{{\"inputs\":{{\"ids\":[{}]}}}}\n", vec![&*row; rows].join(","));
+    // The answers are 270 MB of numbers, and more as text.
+    folder.write("many.jsonl", case(1).repeat(64));
+    capped(&folder, 400, "run wide.onnx --device cpu -i many.jsonl | wc -l").exits(0).prints("64");
+
+    folder.write("long.jsonl", case(1) + &case(150_000));
+    let ran = capped(&folder, 250, "run wide.onnx --device cpu -i long.jsonl").exits(2);
+    assert_eq!(ran.complains("line 2").complains("150000").out.lines().count(), 1);
+}
+
+#[test]
+fn a_case_past_the_limit_of_the_interpreter_is_named_after_the_answers_before_it() {
+    let folder = Folder::with(&[]);
+    let model = "ids = Input {n,length} \n x = Gather [9,2] ids
+        scores = Einsum x x equation=bqd,bkd->bqk \n shares = Softmax scores axis=2
+        y = MatMul shares x";
+    folder.write("long.onnx", sketch::file(model));
+    let case = |length| json!({"inputs": {"ids": [vec![1; length]]}}).to_string();
+    let cases = [case(3), case(30_000), case(3)].join("\n");
+    let ran = folder.feed("run long.onnx --dim length=30000 --device cpu", cases).exits(2);
+    assert_eq!(ran.complains("line 2 of").complains("remedy").out.lines().count(), 1);
 }

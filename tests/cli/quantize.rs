@@ -15,7 +15,8 @@ const FORMATS: [&str; 3] = ["f16", "int8", "int4"];
 
 /// Writes `out.onnx`, and gives the report.
 fn quantize(folder: &Folder, arguments: &str) -> Value {
-    let report = folder.run(&format!("quantize {arguments} -o out.onnx --json")).exits(0).json();
+    let report =
+        folder.run(&format!("quantize {arguments} -o out.onnx --force --json")).exits(0).json();
     assert_eq!(report["bytes"], folder.read("out.onnx").len());
     report
 }
@@ -41,7 +42,9 @@ fn true_error(original: &Path, file: &Path) -> f64 {
     let oracle = Oracle::new(&graph, &options).unwrap();
     let mut squares = Vec::new();
     for case in common::cases(original) {
-        let found = common::flattened(oracle.run(&plan, &case.call(&plan).unwrap()).unwrap());
+        let found = common::flattened(
+            oracle.run(&plan, &case.request.clone().into_call(&plan).unwrap()).unwrap(),
+        );
         let pairs = case.expected[0].1.data.iter().zip(found).filter(|(x, _)| **x > f32::MIN);
         squares.extend(pairs.map(|(expected, found)| f64::from(expected - found).powi(2)));
     }
@@ -157,6 +160,7 @@ fn the_interface_metadata_and_unknown_fields_survive() {
     let bare = |mut model: ModelProto| {
         let graph = model.graph.mut_or_insert_default();
         (graph.node, graph.initializer) = Default::default();
+        model.metadata_props.retain(|entry| entry.key != "oneplan.source");
         model
     };
     quantize(&folder, "noted.onnx --to int8");
@@ -164,6 +168,31 @@ fn the_interface_metadata_and_unknown_fields_survive() {
     quantize(&folder, "noted.onnx --to int4");
     (model.ir_version, model.opset_import[0].version) = (10, 21);
     assert_eq!(bare(parsed(&folder, "out.onnx")), bare(model));
+}
+
+#[test]
+fn an_exporters_notes_are_dropped() {
+    const PATH: &str = "/home/someone/secret/train.py";
+    let folder = Folder::with(&["dynamo-opset23"]);
+    let mut model = parsed(&folder, "dynamo-opset23.onnx");
+    let graph = model.graph.mut_or_insert_default();
+    let (key, value) = ("pkg.torch.onnx.stack_trace".to_owned(), PATH.to_owned());
+    let property = StringStringEntryProto { key, value, ..Default::default() };
+    // The tests' schema is older than `metadata_props` on these, so it is given by number.
+    let property = property.write_to_bytes().unwrap();
+    graph.mut_unknown_fields().add_length_delimited(16, property.clone());
+    for node in &mut graph.node {
+        node.doc_string = PATH.into();
+        node.mut_unknown_fields().add_length_delimited(9, property.clone());
+    }
+    graph.initializer.iter_mut().for_each(|tensor| tensor.doc_string = PATH.into());
+    graph.value_info.iter_mut().for_each(|value| value.doc_string = PATH.into());
+    folder.write("noted.onnx", model.write_to_bytes().unwrap());
+    let report = quantize(&folder, "noted.onnx --to int4");
+    assert!(!String::from_utf8_lossy(&folder.read("out.onnx")).contains(PATH));
+    assert!(
+        report["bytes"].as_u64().unwrap() < folder.read("dynamo-opset23.onnx").len() as u64 / 3
+    );
 }
 
 #[test]

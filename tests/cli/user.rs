@@ -58,6 +58,13 @@ impl Folder {
         self.write(name, std::fs::read(from).unwrap());
     }
 
+    /// Copies the files of a folder into a subfolder.
+    pub fn copy_all(&self, from: &Path, to: &str) {
+        for entry in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
+            self.copy(&entry.path(), &format!("{to}/{}", entry.file_name().display()));
+        }
+    }
+
     pub fn names(&self) -> Vec<String> {
         let entries = std::fs::read_dir(&self.0).unwrap();
         let mut names: Vec<_> =

@@ -48,7 +48,8 @@ fn zoo_exporters_agree() {
 #[test]
 #[ignore = "needs ONEPLAN_ZOO"]
 fn zoo_near_misses_agree_or_are_refused() {
-    println!("{} were refused", play_folder("near-miss"));
+    // The other edits change a number or a wire, and leave layers that oneplan knows.
+    assert!(play_folder("near-miss") <= 3, "a near miss that compiled is now refused");
 }
 
 /// The elements of a version 1 `.npy` file of `f32`.

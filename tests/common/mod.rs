@@ -3,11 +3,14 @@
 // Each test binary uses its own part of this module.
 #![allow(dead_code)]
 
+pub mod sketch;
+pub mod translate;
+
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use oneplan::cases::{Case, Worst};
-use oneplan_format::{Call, Plan, Tensor};
+use oneplan_format::{Call, File, Plan, Tensor};
 use oneplan_runtime::{Gpu, Player};
 
 /// The zoo's tolerance.
@@ -62,9 +65,19 @@ pub fn players(plan: &Plan, files: &[impl AsRef<[u8]>]) -> Vec<Player> {
     players
 }
 
+/// Changes a plan's WGSL, as a faulty driver in effect would.
+pub fn edit_wgsl(plan: &mut Plan, files: &mut [Vec<u8>], edit: impl FnOnce(&str) -> String) {
+    let module = plan.kernels[0].file;
+    let edited = edit(str::from_utf8(&files[module]).unwrap()).into_bytes();
+    assert!(edited != files[module], "the edit finds nothing to change");
+    plan.files[module] = File::describing(&plan.files[module].path, &edited);
+    files[module] = edited;
+}
+
 /// Asserts that every variant that holds a call gives its expected outputs, and that one does.
 pub fn assert_plays(plan: &Plan, files: &[impl AsRef<[u8]>], cases: &[Case]) {
-    let calls: Vec<Call> = cases.iter().map(|case| case.call(plan).unwrap()).collect();
+    let calls: Vec<Call> =
+        cases.iter().map(|case| case.request.clone().into_call(plan).unwrap()).collect();
     let mut played = vec![false; cases.len()];
     for mut player in players(plan, files) {
         let variant = player.plan().variants[0].clone();

@@ -14,6 +14,7 @@ use oneplan::tensor::{Dtype, Place, Stored, Tensor};
 use oneplan::weight::Weight;
 use oneplan_format::{Call, File, Plan};
 
+use crate::common::translate::translate;
 use crate::common::{flattened, players};
 
 /// The entries of every embedding table.
@@ -178,10 +179,9 @@ impl Builder {
         let emitted = schedule(&self.model, &self.options)
             .and_then(|schedule| emit(&self.model, &schedule, "model", sources));
         let Artifacts { plan, files } = emitted.unwrap_or_else(|error| panic!("{error}"));
-        (
-            plan,
-            [self.file.clone()].into_iter().chain(files.into_iter().map(|file| file.1)).collect(),
-        )
+        translate(str::from_utf8(&files[0].1).unwrap());
+        let files = files.into_iter().map(|file| file.1);
+        (plan, [self.file.clone()].into_iter().chain(files).collect())
     }
 
     /// Random ids, of which a third are padding.
@@ -200,17 +200,23 @@ impl Builder {
         self.check_calls(&calls)
     }
 
+    /// The evaluator's outputs, end to end.
+    pub fn answer(&self, call: &Call) -> Vec<f32> {
+        let dims: Vec<_> = call.dims.iter().map(|&size| size as usize).collect();
+        Evaluator::new(&self.model, Arithmetic::Fast).run(&dims, &call.inputs).concat()
+    }
+
     pub fn check_calls(&mut self, calls: &[Call]) -> Plan {
         let (plan, files) = self.compile();
-        let evaluator = Evaluator::new(&self.model, Arithmetic::Fast);
-        let answer = |call: &Call| {
-            let dims: Vec<_> = call.dims.iter().map(|&size| size as usize).collect();
-            evaluator.run(&dims, &call.inputs).concat()
-        };
-        let answers: Vec<_> = calls.iter().map(answer).collect();
+        self.check_plan(&plan, &files, calls);
+        plan
+    }
+
+    pub fn check_plan(&self, plan: &Plan, files: &[Vec<u8>], calls: &[Call]) {
+        let answers: Vec<_> = calls.iter().map(|call| self.answer(call)).collect();
         let last = plan.variants.last().unwrap();
         assert!(calls.iter().all(|call| last.batch.at(&call.dims) > 0), "a call fits no variant");
-        for mut player in players(&plan, &files) {
+        for mut player in players(plan, files) {
             let variant = player.plan().variants[0].clone();
             for (call, expected) in calls.iter().zip(&answers) {
                 if variant.batch.at(&call.dims) == 0 {
@@ -231,7 +237,6 @@ impl Builder {
                 }
             }
         }
-        plan
     }
 }
 

@@ -32,6 +32,55 @@ fn a_norm_is_accurate_when_its_row_lies_near_800() {
 }
 
 #[test]
+fn a_constant_row_is_normalised_to_zeros() {
+    for width in [3, 42] {
+        let mut b = Builder::new(6);
+        let ids = b.input(&[9.into()]);
+        let table = b.floats(&[ENTRIES, 1], 30.0).broadcast(&[ENTRIES, width]);
+        let x = b.look_up(ids, table);
+        let gain = b.floats(&[width], 1.0);
+        let x = b.like(x, Kind::Norm { x, gain, shift: None, epsilon: 1e-12 });
+        b.output(x);
+        b.linear(x, 4);
+        let call = b.call(&[2]);
+        assert_eq!(b.answer(&call)[..18 * width], vec![0.0; 18 * width]);
+        b.check_calls(&[call]);
+    }
+}
+
+#[test]
+fn a_tiny_result_of_an_activation_is_accurate_enough_to_be_scaled_up() {
+    use Unary::{Erf, Sigmoid, Softplus, Tanh};
+    let mut b = Builder::new(7);
+    let ids = b.input(&[30.into()]);
+    let tiny = [(Tanh, 1e-6, 0.0), (Erf, 1e-6, 0.0), (Sigmoid, 2.0, -20.0), (Softplus, 2.0, -20.0)];
+    let at_the_seam = [(Tanh, 0.5, 0.0), (Erf, 0.5, 0.0), (Softplus, 3.0, 0.0)];
+    for (function, spread, centre) in tiny.into_iter().chain(at_the_seam) {
+        let table = b.floats(&[ENTRIES, 4], spread);
+        let x = b.look_up(ids, table);
+        let shifted = Formula::Add(Formula::X.into(), Formula::Number(centre).into());
+        let x =
+            b.like(x, Kind::Activation { x, formula: Formula::Apply(function, shifted.into()) });
+        b.like(x, Kind::UnitLength { x, floor: 1e-12 });
+    }
+    b.check(&[&[1]]);
+}
+
+#[test]
+fn a_large_call_is_shared_out_among_submits() {
+    let mut b = Builder::new(8);
+    let length = b.dim(512);
+    let ids = b.input(&[length]);
+    let x = b.embed(ids, 384);
+    (0..2).fold(x, |x, _| b.block(x, ids, 12, false));
+    let (plan, _) = b.compile();
+    assert!(plan.variants[0].submits.is_none());
+    let submits = plan.variants.last().unwrap().submits.as_ref().unwrap();
+    // Two blocks of 12 * 384^2 weights, and attention, on each of 8,192 tokens: 35 billion products.
+    assert_eq!([[1, 512], [16, 512]].map(|dims| submits.at(&dims)), [1, 5]);
+}
+
+#[test]
 fn a_query_that_sees_no_key_gets_what_its_kind_of_mask_says() {
     let (mut b, length) = (Builder::new(2), Size::from(70));
     let [ids, mask] = [(); 2].map(|()| b.input(std::slice::from_ref(&length)));
@@ -70,7 +119,10 @@ fn no_dispatch_or_buffer_exceeds_the_default_limits_at_any_batch_that_a_variant_
     let x = b.embed(ids, 512);
     b.block(x, ids, 8, true);
     for variant in b.compile().0.variants {
-        assert!(variant.limits.is_empty() && variant.buffers.iter().all(|&size| size <= 128 << 20));
+        assert!(
+            variant.limits.iter().all(|(name, &least)| name.contains("Workgroup") && least <= 256)
+        );
+        assert!(variant.buffers.iter().all(|&size| size <= 128 << 20));
         for length in [1, 5, 512] {
             let dims = [variant.batch.at(&[1, length]), length];
             let mut counts = variant.dispatches.iter().flat_map(|dispatch| &dispatch.3);

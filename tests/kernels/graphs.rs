@@ -3,8 +3,10 @@
 use oneplan::layers::{BATCH, Condition, Formula, Hidden, Ids, Kind, LayerId, Mask, Role, Test};
 use oneplan::scalar::Unary;
 use oneplan::size::Size;
+use oneplan_format::Plan;
 
 use crate::build::{Builder, present, unless};
+use crate::common::{TOLERANCE, edit_wgsl, flattened, players};
 
 /// An option scorer, with a context of `lengths[0]` and `lengths[1]` options of `lengths[2]`.
 pub fn scorer(b: &mut Builder, width: usize, heads: usize, depth: usize, lengths: [Size; 3]) {
@@ -68,6 +70,28 @@ fn skipping_tiles_of_padding_changes_no_answer() {
         }
     }
     b.check_calls(&calls);
+
+    // A kernel skips a tile from within a loop over its rows. If it also spoils the memory that
+    // all kernels share, just the calls with padding go wrong.
+    let (mut plan, mut files) = b.compile();
+    plan.variants.drain(..plan.variants.len() - 1);
+    plan.variants[0].probe.samples = vec![(0, 0.0)];
+    plan.tolerance = f32::MAX;
+    edit_wgsl(&mut plan, &mut files, |code| {
+        let scratch = code.split_once(":array<vec4f>;").unwrap().0.rsplit('>').next().unwrap();
+        let spoil = format!("for(var n=0u;n<99999;n++){{{scratch}[n]=vec4f(9);}}");
+        let skip = |line: &str| match line.split_once("+1==min(") {
+            Some((a, b)) => format!("{a}+1==min({}", b.replacen('{', &format!("{{{spoil}"), 1)),
+            None => line.into(),
+        };
+        code.lines().map(skip).collect()
+    });
+    let mut player = players(&plan, &files).remove(0);
+    let mut is_right = |call| {
+        let found = flattened(player.run_blocking(call).unwrap());
+        b.answer(call).into_iter().zip(found).all(|(a, b)| Plan::error(a, b) <= TOLERANCE)
+    };
+    assert_eq!([is_right(&calls[0]), is_right(&calls[1])], [true, false]);
 }
 
 #[test]

@@ -1,12 +1,13 @@
 //! Weights in every storage, from recipe to kernel.
 
-use oneplan::layers::{Hidden, Mask};
+use oneplan::layers::{Hidden, Kind, Mask};
 use oneplan::scalar::{Binary, Unary};
 use oneplan::schedule::Precision;
 use oneplan::tensor::{Dtype, Stored, Tensor};
 use oneplan::weight::{Recipe, Step, Weight};
 
 use crate::build::{Builder, ENTRIES, present};
+use crate::common::edit_wgsl;
 
 fn integers(b: &mut Builder, shape: &[usize], dtype: Dtype) -> Weight {
     let values = (0..shape.iter().product()).map(|_| dtype.wrap(b.rng.i64(0..256))).collect();
@@ -14,7 +15,12 @@ fn integers(b: &mut Builder, shape: &[usize], dtype: Dtype) -> Weight {
 }
 
 fn halves(b: &mut Builder, shape: &[usize]) -> Weight {
-    let values = (0..shape.iter().product()).map(|_| half::f16::from_f32(b.rng.f32() - 0.5));
+    halves_within(b, shape, 0.5)
+}
+
+fn halves_within(b: &mut Builder, shape: &[usize], spread: f32) -> Weight {
+    let draw = |_| half::f16::from_f32((2.0 * b.rng.f32() - 1.0) * spread);
+    let values = (0..shape.iter().product()).map(draw);
     let bytes = values.flat_map(half::f16::to_le_bytes).collect();
     let stored =
         Stored { name: "".into(), dtype: Dtype::F16, shape: shape.to_vec(), bytes, place: None };
@@ -94,6 +100,37 @@ fn floats_take_half_the_room_if_they_are_stored_so_or_that_is_asked_for() {
     b.options.precision = Precision::F16;
     assert_eq!(check_everywhere(&mut b, 42, floats), stored);
     assert!(stored < whole * 6 / 10);
+}
+
+#[test]
+fn subnormal_halves_survive_a_device_that_flushes_them() {
+    const FLUSHING: &str = "
+        fn flushed(v: vec2f) -> vec2f { return select(v, vec2f(), abs(v) < vec2f(1. / 16384)); }
+        fn unpack_flushing(bits: u32) -> vec2f { return flushed(unpack2x16float(bits)); }
+        fn pack_flushing(v: vec2f) -> u32 { return pack2x16float(flushed(v)); }";
+    let mut b = Builder::new(2);
+    let (ids, table) = (b.input(&[30.into()]), halves_within(&mut b, &[ENTRIES, 8], 1e-4));
+    let x = b.look_up(ids, table);
+    b.like(x, Kind::UnitLength { x, floor: 1e-12 });
+    let (mut plan, mut files) = b.compile();
+    edit_wgsl(&mut plan, &mut files, |code| {
+        code.replace("pack2x16float", "pack_flushing") + FLUSHING
+    });
+    let call = b.call(&[2]);
+    b.check_plan(&plan, &files, &[call]);
+}
+
+#[test]
+fn codes_at_their_zero_point_are_exactly_zero() {
+    let mut b = Builder::new(3);
+    let (ids, shape) = (b.input(&[30.into()]), [ENTRIES, 8]);
+    let codes = b.place(Tensor::ints(&shape, vec![77; ENTRIES * 8], Dtype::U8).to_stored());
+    let centred = codes.cast(Dtype::F32).combined(Binary::Sub, &scalar(77, Dtype::F32));
+    let table = centred.combined(Binary::Mul, &b.floats(&[8], 0.1));
+    assert!(table.quantized().is_some());
+    let x = b.look_up(ids, table);
+    b.like(x, Kind::UnitLength { x, floor: 1e-12 });
+    b.check(&[&[2]]);
 }
 
 #[test]

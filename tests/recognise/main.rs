@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod ids;
 mod interface;
 mod language;
 mod mutations;

@@ -8,6 +8,18 @@ use protobuf::Message;
 use crate::sketch::{FLOAT, INT64};
 use crate::{common, disagreement, read, recognise};
 
+const MODELS: [&str; 9] = [
+    "base",
+    "post-norm-gelu",
+    "explicit-masks",
+    "dynamo-opset23",
+    "ort-extended",
+    "twin-axes",
+    "bert",
+    "roberta",
+    "gpt2",
+];
+
 /// Operators that can stand in for each other without breaking the file.
 const FAMILIES: [&[&str]; 6] = [
     &["Add", "Sub", "Mul", "Div", "Max", "Min", "Pow", "MatMul"],
@@ -107,10 +119,9 @@ fn wire(graph: &mut GraphProto, at: usize, rng: &mut Rng) -> Option<String> {
 #[test]
 fn a_model_with_one_edit_agrees_or_is_refused() {
     let count = std::env::var("ONEPLAN_EDITS").map_or(40, |text| text.parse().unwrap());
-    let (mut agreed, mut refused, mut wrong) = (0, 0, Vec::new());
-    for name in
-        ["base", "post-norm-gelu", "explicit-masks", "dynamo-opset23", "ort-extended", "twin-axes"]
-    {
+    let mut wrong = Vec::new();
+    for name in MODELS {
+        let (mut agreed, mut refused) = (0, 0);
         let original =
             ModelProto::parse_from_bytes(&std::fs::read(common::model(name)).unwrap()).unwrap();
         for (kind, edit) in EDITS {
@@ -135,23 +146,28 @@ fn a_model_with_one_edit_agrees_or_is_refused() {
                 }
             }
         }
+        println!("{name}: {agreed} edits agreed, and {refused} were refused");
+        assert!(agreed > count / 8 && refused > count, "the edits should have both outcomes");
     }
-    println!("{agreed} edits agreed, {refused} were refused, {} were wrong", wrong.len());
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
-    assert!(agreed > count && refused > count, "the edits should have both outcomes");
 }
 
 #[test]
 #[ignore = "needs the zoo"]
 fn the_zoo_near_misses_agree_or_are_refused_by_the_matcher_alone() {
+    let mut agreed = 0;
     for path in common::models_in(&common::zoo("near-miss")) {
         let graph = crate::read_file(&path);
         match recognise(&graph) {
-            Ok(model) => assert_eq!(disagreement(&graph, &model, 1), None, "{path:?}"),
+            Ok(model) => {
+                assert_eq!(disagreement(&graph, &model, 1), None, "{path:?}");
+                agreed += 1;
+            }
             Err(oneplan::Error::Refused(refusal)) => {
                 assert!(refusal.node.is_some() && refusal.closest_pattern.is_some(), "{refusal}");
             }
             Err(error) => panic!("{path:?}: {error}"),
         }
     }
+    assert!(agreed > 0, "some of the edits leave layers that oneplan knows");
 }

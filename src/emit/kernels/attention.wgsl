@@ -19,11 +19,12 @@
 
 {# Of the four keys from `position` on: 1 if it is visible, 0 if it is hidden, -1 past the end. #}
 {% macro judge(position) %}
-var states = vec4f();
+var flags: array<f32, 4>;
 {% call repeat("j", 4) %}
     let row = run * keys + min({{ position }} + j, keys - 1);
-    states[j] = select(-1, f32({{ holds(visible, "row") }}), {{ position }} + j < keys);
+    flags[j] = select(-1, f32({{ holds(visible, "row") }}), {{ position }} + j < keys);
 {% endcall %}
+var states = vec4f(flags[0], flags[1], flags[2], flags[3]);
 {% endmacro %}
 
 {# Runs the caller for each of the four keys and each of this thread's `each` columns. #}
@@ -101,9 +102,9 @@ var states = vec4f();
             let seen = states > vec4f({{ 0 if hidden.kind == "excluded" else -1 }});
             {% if tile.is_staged %}if !any(seen) { continue; }{% endif %}
 
-            var products = mat4x4f();
+            var products = array(vec4f(), vec4f(), vec4f(), vec4f());
             {% call features(key_each) %}products[j] = fma(xs[i], {{ a_key }}, products[j]);{% endcall %}
-            var v = vec4f(1) * products;
+            var v = vec4f(1) * mat4x4f(products[0], products[1], products[2], products[3]);
             {% if tile.parts > 1 %}
                 if start > 0 { workgroupBarrier(); }
                 pool[thread] = v;

@@ -52,7 +52,7 @@
     }
     {% if type.bits < 8 %}{{ x }}_bits >>= u32(x{{ step.index }}) % {{ 8 // type.bits }} * {{ type.bits }};{% endif %}
     let {{ x }} = {% if type.name == "F32" %}bitcast<f32>({{ x }}_bits)
-        {% elif type.name == "F16" %}unpack2x16float({{ x }}_bits).x
+        {% elif type.name == "F16" %}from_half({{ x }}_bits)
         {% elif type.name == "Bf16" %}bitcast<f32>({{ x }}_bits << 16)
         {% elif type.name == "Bool" %}i32({{ x }}_bits != 0)
         {% else %}{{ narrowed(x ~ "_bits", type) }}{% endif %};
@@ -87,12 +87,13 @@
                 {% for step in recipe %}{{ follow(step, "x" ~ loop.index) }}{% endfor %}
                 {% set x = "x" ~ recipe | length %}
                 {% if packing.kind == "float" %}
-                    v[n] = bitcast<u32>(f32({{ x }}));
+                    let bits = bitcast<u32>(f32({{ x }}));
                 {% elif packing.kind == "half" %}
-                    v[n / 2] |= pack2x16float(vec2f({{ x }}, 0)) << (n % 2 * 16);
+                    let bits = to_half({{ x }}) << (n % 2 * 16);
                 {% else %}
-                    v[n / {{ width }}] |= (u32({{ x }}) - {{ packing.least }}) << (n % 4 * 8 + n % {{ width }} / 4 * 4);
+                    let bits = (u32({{ x }}) - {{ packing.least }}) << (n % 4 * 8 + n % {{ width }} / 4 * 4);
                 {% endif %}
+                v |= select(vec4u(), vec4u(bits), component(n / {{ height * width // 4 }}));
             }
         }
         let at = {{ at }} + index / across * (({{ all_columns }} + {{ width - 1 }}) / {{ width }}) + index % across;

@@ -13,7 +13,7 @@
 
 // Indexing the quad by a variable would compile to branches.
 fn argument(i: u32) -> u32 {
-    return dot(arguments[i / 4], vec4u(vec4u(i % 4) == vec4u(0, 1, 2, 3)));
+    return dot(arguments[i / 4], vec4u(component(i % 4)));
 }
 
 fn running_sum(last: u32, step: u32) -> u32 {
@@ -28,16 +28,34 @@ fn floats(v: vec4u) -> vec4f {
 
 fn halves(v: vec4u, i: u32) -> vec4f {
     let pair = select(v.xy, v.zw, i % 2 == 1);
-    return vec4f(unpack2x16float(pair.x), unpack2x16float(pair.y));
+    return vec4f(unpack2x16float(pair.x), unpack2x16float(pair.y)) * (1 / {{ half_scale }});
+}
+
+// The bits that `halves` reads. Below 2^-14, f16 counts in steps of 2^-24.
+fn to_half(x: f32) -> u32 {
+    let rounded = select(x, round(x * 16777216) / 16777216, abs(x) < 1. / 16384);
+    return pack2x16float(vec2f(rounded * {{ half_scale }}, 0));
+}
+
+// An f16 of the model's file. Unpacking may flush a subnormal one to zero.
+fn from_half(bits: u32) -> f32 {
+    let tiny = f32(bits & 1023) / select(16777216., -16777216., (bits & 0x8000) > 0);
+    return select(unpack2x16float(bits).x, tiny, (bits & 0x7c00) == 0);
+}
+
+// Picks component `i`. FXC, a compiler for Direct3D, cannot store to one by a variable.
+fn component(i: u32) -> vec4<bool> {
+    return vec4u(i) == vec4u(0, 1, 2, 3);
 }
 
 // Takes the codes of row `i` from a unit, its zeros and its scales. Each goes to the top of the
-// mantissa of 256, which is far faster than converting it.
+// mantissa of 256, which is far faster than converting it. Scaling comes last, so that a weight of
+// zero is exactly zero.
 fn dequantize(v: array<vec4u, 3>, i: u32, shift: u32, mask: u32, least: u32) -> vec4f {
     let word = v[0][i] >> shift;
     let codes = vec4u(word << 15, word << 7, word >> 1, word >> 9) & vec4u(mask << 15);
-    let offset = (f32(bitcast<i32>(least)) - 256 - floats(v[1])) * floats(v[2]);
-    return fma(floats(codes | vec4u(0x43800000)), floats(v[2]), offset);
+    let offset = f32(bitcast<i32>(least)) - 256 - floats(v[1]);
+    return (floats(codes | vec4u(0x43800000)) + offset) * floats(v[2]);
 }
 
 // `v + block * x`, in the order that makes every operation a fused multiply-add.
@@ -72,21 +90,34 @@ fn sigmoid_of(v: vec4f) -> vec4f {
     return 1 / (1 + exp(-clamp(v, vec4f(-80), vec4f(80))));
 }
 
-// The built-in function may overflow for large arguments.
+// A later norm can blow a tiny result up, so the next three are accurate relative to their own
+// size. Each takes a series where its closed form would cancel.
+
+// The built-in function may also overflow for large arguments.
 fn tanh_of(v: vec4f) -> vec4f {
-    return 1 - 2 / (1 + exp(2 * clamp(v, vec4f(-10), vec4f(10))));
+    let x = clamp(v, vec4f(-10), vec4f(10));
+    let square = x * x;
+    let near = x * (((-17. / 315 * square + 2. / 15) * square - 1. / 3) * square + 1);
+    return select(1 - 2 / (1 + exp(2 * x)), near, square < vec4f(1. / 16));
 }
 
+// `log(1 + x)` is `2 * atanh(x / (2 + x))`.
 fn softplus_of(v: vec4f) -> vec4f {
-    return max(v, vec4f()) + log(1 + exp(-min(abs(v), vec4f(80))));
+    let x = exp(-min(abs(v), vec4f(80)));
+    let t = x / (2 + x);
+    let square = t * t;
+    let series = ((((square / 11 + 1. / 9) * square + 1. / 7) * square + .2) * square + 1. / 3) * square + 1;
+    return max(v, vec4f()) + 2 * t * series;
 }
 
-// Abramowitz and Stegun 7.1.26, which is within 1.5e-7.
+// Away from 0, Abramowitz and Stegun 7.1.26, which is within 1.5e-7.
 fn erf_of(v: vec4f) -> vec4f {
     let x = min(abs(v), vec4f(8));
+    let square = x * x;
+    let near = 1.128379167 * x * (((.1 - square / 42) * square - 1. / 3) * square + 1);
     let t = 1 / (1 + .3275911 * x);
     let series = (((1.061405429 * t - 1.453152027) * t + 1.421413741) * t - .284496736) * t + .254829592;
-    return sign(v) * (1 - series * t * exp(-x * x));
+    return sign(v) * select(1 - series * t * exp(-square), near, square < vec4f(1. / 16));
 }
 
 // Division may be a little off, which must not move a whole quotient past a later `floor`.

@@ -3,6 +3,9 @@
 {% from "steps" import apply %}
 {% from "weights" import vector %}
 
+{# A number among a row's own, from its first quad, to measure the others from. #}
+{% macro origin(v, width) %}{% if width < 4 %}{{ v }}.x{% else %}dot({{ v }}, vec4f(.25)){% endif %}{% endmacro %}
+
 {# What a quad adds to its row's tally. #}
 {% macro distance(v, origin, width) -%}
 {% if width % 4 %}tally(trim({{ v }} - {{ origin }}, column, {{ width }})){% else %}tally({{ v }} - {{ origin }}){% endif %}
@@ -38,7 +41,7 @@ v = (v - {{ moments }}.x) * {{ moments }}.y * {{ gain }} + {{ shift }};
 {{ "workgroupBarrier" if tile.is_staged else "storageBarrier" }}();
 if thread < {{ tile.rows * tile.lanes }} {
     let line = thread / {{ tile.lanes }};
-    let origin = {% if reduction.kind == "norm" %}dot({{ held(rows, 0) }}, vec4f(.25)){% else %}0f{% endif %};
+    let origin = {% if reduction.kind == "norm" %}{{ origin(held(rows, 0), rows.width) }}{% else %}0f{% endif %};
     var total = vec4f();
     {{ count("turn", ceil(quads, tile.lanes)) }} {
         let column = turn * {{ tile.lanes }} + thread % {{ tile.lanes }};

@@ -63,7 +63,7 @@ counted += f32(counts);
         let feature = (column * 4 + i) % {{ step.to }};
         if head < {{ step.heads }} && feature < {{ step.size }} {
             let index = head * {{ step.from }} + feature;
-            {{ v }}[i] += {{ quad(step.tensor, row, "index / 4") }}[index % 4];
+            {{ v }} += select(vec4f(), vec4f({{ quad(step.tensor, row, "index / 4") }}[index % 4]), component(i));
         }
     }
 {% elif step.kind == "add_peak" %}
@@ -83,7 +83,8 @@ counted += f32(counts);
     {{ count("i", "min(4, " ~ step.width ~ " - column * 4)") }} {
         let index = {{ row }} * {{ step.width }} + column * 4 + i;
         let peak = {{ quad(step.peaks, "index / " ~ size(step.run), 0) }};
-        {{ v }}[i] += weigh(vec4f({{ element(step.tensor, step.width, "index") }}), peak.xxxx).x / peak.z;
+        let share = weigh(vec4f({{ element(step.tensor, step.width, "index") }}), peak.xxxx) / peak.z;
+        {{ v }} += select(vec4f(), share, component(i));
     }
 {% elif step.kind == "multiply" %}
     {{ v }} *= {{ quad(step.tensor, row, "column") }};

@@ -2,7 +2,7 @@
     next slab into registers while it multiplies this one.
     Takes the fields of `schedule::kernel::Tiled`. -#}
 {% from "basics" import count as counting, entry, quad, repeat, size, skip_unless, unroll %}
-{% from "prepare" import normalise %}
+{% from "prepare" import normalise, origin %}
 {% from "steps" import apply %}
 {% from "weights" import decode, fetch, fetched_type, vector %}
 
@@ -58,7 +58,7 @@
     {% set width = norm[1] %}
     {% set batch = [ceil(16, x_each), ceil(width, 4 * tile.depth)] | min %}
     var totals: array<vec4f, {{ x_each }}>;
-    {% call repeat("n", x_each) %}totals[n].z = dot({{ quad(x, x_row, 0) }}, vec4f(.25));{% endcall %}
+    {% call repeat("n", x_each) %}totals[n].z = {{ origin(quad(x, x_row, 0), width) }};{% endcall %}
     {{ counting("turn", ceil(width, 4 * tile.depth * batch)) }} {
         {% call repeat("i", batch) %}{% call repeat("n", x_each) %}
             let column = (turn * {{ batch }} + i) * {{ tile.depth }} + x_lane;

@@ -1,6 +1,7 @@
-//! Edits an ONNX file. Whatever an edit does not concern survives it, byte for byte.
+//! Edits an ONNX file. Apart from exporters' notes, whatever an edit does not concern survives it.
 
 mod decoder;
+mod notes;
 mod opset;
 mod schema;
 #[cfg(test)]
@@ -12,12 +13,13 @@ use std::collections::{HashMap, HashSet};
 use bytes::Bytes;
 
 use self::decoder::Decoder;
+pub use self::notes::is_quantized_from;
 use self::schema::*;
 use self::wire::Message;
 use super::Format;
 use super::encoding::Packed;
 use super::targets::Target;
-use crate::graph::Graph;
+use crate::graph::{File, Graph};
 use crate::tensor::Stored;
 use crate::{Result, read};
 
@@ -31,7 +33,9 @@ pub struct Document {
 impl Document {
     /// Opens the file behind a graph, in an opset that can hold `format`.
     pub fn new(source: &Graph, format: Format) -> Result<Self> {
-        let mut model = Message::decode(source.files[0].bytes.clone());
+        source.files.iter().try_for_each(File::accounted)?;
+        let model = notes::without_exporter_notes(Message::decode(source.files[0].bytes.clone()));
+        let mut model = notes::marked(model, source);
         let graph = hoisted(pruned(model.message(MODEL_GRAPH)));
         let graph = self_contained(graph, source)?;
         let old_ir = model.int(MODEL_IR_VERSION).unwrap_or(0);

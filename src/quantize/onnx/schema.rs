@@ -1,6 +1,7 @@
 //! The numbers that `onnx.proto` gives its fields, and builders for its messages.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
@@ -9,7 +10,17 @@ use super::wire::{Message, Tag};
 pub const MODEL_IR_VERSION: Tag = 1;
 pub const MODEL_GRAPH: Tag = 7;
 pub const MODEL_OPSET: Tag = 8;
+pub const MODEL_PROPERTY: Tag = 14;
 pub const MODEL_FUNCTION: Tag = 25;
+
+pub const ENTRY_KEY: Tag = 1;
+pub const ENTRY_VALUE: Tag = 2;
+
+/// The `doc_string` and the `metadata_props` of each kind of message.
+pub const FUNCTION_NOTES: [Tag; 2] = [8, 14];
+pub const NODE_NOTES: [Tag; 2] = [6, 9];
+pub const TENSOR_NOTES: [Tag; 2] = [12, 16];
+pub const VALUE_NOTES: [Tag; 2] = [3, 4];
 
 pub const OPSET_DOMAIN: Tag = 1;
 pub const OPSET_VERSION: Tag = 2;
@@ -19,11 +30,13 @@ pub const GRAPH_INITIALIZER: Tag = 5;
 pub const GRAPH_INPUT: Tag = 11;
 pub const GRAPH_OUTPUT: Tag = 12;
 pub const GRAPH_VALUE_INFO: Tag = 13;
+pub const GRAPH_PROPERTY: Tag = 16;
 pub const VALUE_NAME: Tag = 1;
 
 pub const FUNCTION_INPUT: Tag = 4;
 pub const FUNCTION_NODE: Tag = 7;
 pub const FUNCTION_OPSET: Tag = 9;
+pub const FUNCTION_VALUE_INFO: Tag = 12;
 
 pub const NODE_INPUT: Tag = 1;
 pub const NODE_OUTPUT: Tag = 2;
@@ -35,6 +48,7 @@ pub const ATTRIBUTE_NAME: Tag = 1;
 pub const ATTRIBUTE_INT: Tag = 3;
 pub const ATTRIBUTE_TENSOR: Tag = 5;
 pub const ATTRIBUTE_INTS: Tag = 8;
+pub const ATTRIBUTE_DOC: Tag = 13;
 pub const ATTRIBUTE_TYPE: Tag = 20;
 pub const ATTRIBUTE_REFERENCE: Tag = 21;
 
@@ -87,12 +101,16 @@ pub fn is_standard(domain: &str) -> bool {
 
 /// The names of the values in one scope.
 #[derive(Clone)]
-pub struct Names(HashSet<String>);
+pub struct Names {
+    /// Shared, since each price of a tensor is worked out on a clone.
+    original: Arc<HashSet<String>>,
+    added: HashSet<String>,
+}
 
 impl Names {
     pub fn new(nodes: impl Iterator<Item = Message>, others: impl Iterator<Item = String>) -> Self {
         let outputs = nodes.flat_map(|node| node.texts(NODE_OUTPUT).collect::<Vec<_>>());
-        Self(outputs.chain(others).collect())
+        Self { original: Arc::new(outputs.chain(others).collect()), added: HashSet::new() }
     }
 
     pub fn of_graph(graph: &Message) -> Self {
@@ -104,7 +122,7 @@ impl Names {
     /// A name that nothing else in the scope has.
     pub fn fresh(&mut self, stem: &str, purpose: &str) -> String {
         let mut name = format!("{stem}_{purpose}");
-        while !self.0.insert(name.clone()) {
+        while self.original.contains(&name) || !self.added.insert(name.clone()) {
             name.push('_');
         }
         name

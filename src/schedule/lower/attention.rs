@@ -5,6 +5,7 @@ use crate::error::Result;
 use crate::layers::{self, LayerId};
 use crate::schedule::job::Grid;
 use crate::schedule::kernel::{Attention, Condition, Hidden, Kernel, Sink, Step, Tensor, quads};
+use crate::schedule::probe::Loop;
 use crate::schedule::tiles::AttentionTile;
 use crate::size::Size;
 
@@ -24,6 +25,7 @@ impl Lowering<'_, '_> {
         let (key_quads, value_quads) = (quads(layers[attention.key].width / heads), quads(size));
         let tile =
             AttentionTile::choose(self.capacity.usual(rows), heads, [key_quads, value_quads]);
+        self.lowered.loops.push(Loop { run: keys.clone(), turn: tile.keys() });
         let live = self.live(&[id], tile.queries).filter(|_| tile.is_staged);
         let linear =
             self.follower(id).filter(|&next| self.is_linear(next) && is_aligned(heads, size));

@@ -14,6 +14,7 @@ use super::capacity::Capacity;
 use super::job::{Grid, Job};
 use super::kernel::{Kernel, Sink, Slot, Step, Tensor, quads};
 use super::pack::Packer;
+use super::probe::Loop;
 use crate::error::{Error, Result};
 use crate::layers::{Kind, LayerId, Model};
 use crate::size::Size;
@@ -26,6 +27,8 @@ pub struct Lowered {
     pub jobs: Vec<Job>,
     /// The size in quads of each scratch tensor.
     pub tensors: Vec<usize>,
+    /// The loops that take several rows at a turn.
+    pub loops: Vec<Loop>,
 }
 
 /// Where a layer's value is to be had.
@@ -63,7 +66,7 @@ pub fn lower<'m>(
     model.outputs.iter().for_each(|output| readers[output.layer].push(None));
     let live = live::live_rows(model, &readers);
     let states = vec![State::Open; model.layers.len()];
-    let lowered = Lowered { jobs: Vec::new(), tensors: Vec::new() };
+    let lowered = Lowered { jobs: Vec::new(), tensors: Vec::new(), loops: Vec::new() };
     let mut lowering = Lowering { model, capacity, packer, readers, live, states, lowered };
 
     for (id, layer) in model.layers.iter().enumerate() {

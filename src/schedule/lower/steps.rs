@@ -5,6 +5,7 @@ use crate::error::Result;
 use crate::layers::{self, Kind, LayerId};
 use crate::schedule::job::Grid;
 use crate::schedule::kernel::{Condition, Entry, Formula, Kernel, Mean, Sink, Step, quads};
+use crate::schedule::probe::Loop;
 use crate::schedule::tiles::MeanTile;
 use crate::size::Size;
 
@@ -92,6 +93,7 @@ impl Lowering<'_, '_> {
         let Some(tile) = MeanTile::choose(self.capacity.most(taken)) else {
             return Step::AddMean(mean);
         };
+        self.lowered.loops.push(Loop { run: taken.clone(), turn: tile.splits });
         let quads = quads(width);
         let (out, means) = self.tensor(runs, quads);
         let grid = Grid::over_rows(quads.div_ceil(tile.span), runs, 1);

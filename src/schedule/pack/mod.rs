@@ -1,5 +1,6 @@
 //! Lays the weights out for the kernels, and makes the jobs that put them there at load.
 
+mod half;
 mod load;
 mod memory;
 mod recipe;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+pub use self::half::{HALF_SCALE, rounded};
 pub use self::load::Load;
 use self::load::Packing;
 pub use self::memory::{Origin, Upload};
@@ -17,7 +19,6 @@ use super::Precision;
 use super::job::Job;
 use super::kernel::{BlockRows, Codes, Factor, Format, Matrix, Slot};
 use crate::layers::{LayerId, Model};
-use crate::tensor::Dtype;
 use crate::weight::{Quantized, Recipe, Step, Weight};
 
 /// A table with a scale for each column costs too much if its blocks have fewer rows than this.
@@ -123,18 +124,12 @@ impl Packer {
         {
             return self.codes(&parts);
         }
-        let (packing, format) = match parts.iter().all(|part| self.fits_half(part)) {
+        let (packing, format) = match parts.iter().all(|part| half::fits(part, self.precision)) {
             true => (Packing::Half, Format::Half),
             false => (Packing::Float, Format::Float),
         };
         let parts = parts.iter().map(|&part| (Some(part.clone()), part.shape[1])).collect();
         self.place(rows.next_multiple_of(4), parts, packing, format)
-    }
-
-    fn fits_half(&self, weight: &Weight) -> bool {
-        let is_in_range = |value: &f32| value.abs() <= half::f16::MAX.to_f32();
-        is_stored_as_half(weight)
-            || (self.precision == Precision::F16 && weight.floats().iter().all(is_in_range))
     }
 
     fn codes(&mut self, parts: &[Quantized]) -> Matrix {
@@ -194,13 +189,4 @@ fn identity(weight: &Weight) -> Identity {
 
 fn code_bits(quantized: &Quantized) -> usize {
     if quantized.range[1] - quantized.range[0] < 16 { 4 } else { 8 }
-}
-
-fn is_stored_as_half(weight: &Weight) -> bool {
-    match &*weight.recipe {
-        Recipe::Stored(stored) => stored.dtype == Dtype::F16,
-        Recipe::View { source, .. } | Recipe::Cast(source) => is_stored_as_half(source),
-        Recipe::Gather { table, .. } => is_stored_as_half(table),
-        _ => false,
-    }
 }

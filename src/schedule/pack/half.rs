@@ -1,0 +1,40 @@
+//! Which matrices the GPU holds in 16 bits, and what that does to them.
+
+use half::f16;
+
+use crate::layers::Model;
+use crate::schedule::Precision;
+use crate::tensor::{Dtype, Stored};
+use crate::weight::{Recipe, Weight};
+
+/// WGSL may flush a subnormal f16 to zero, so weights are held times this, which leaves none.
+pub const HALF_SCALE: f32 = 1024.0;
+
+pub fn fits(matrix: &Weight, precision: Precision) -> bool {
+    let is_in_range = |value: &f32| value.abs() <= f16::MAX.to_f32() / HALF_SCALE;
+    (precision == Precision::F16 || is_stored_as_half(matrix))
+        && matrix.floats().iter().all(is_in_range)
+}
+
+/// The model that a plan of [`Precision::F16`] computes.
+pub fn rounded(model: &Model) -> Model {
+    let mut model = model.clone();
+    for matrix in model.layers.iter_mut().filter_map(|layer| layer.kind.matrix_mut()) {
+        if matrix.quantized().is_none() && fits(matrix, Precision::F16) {
+            let halves = matrix.floats().into_iter().flat_map(|x| f16::from_f32(x).to_le_bytes());
+            let (shape, bytes) = (matrix.shape.clone(), halves.collect());
+            *matrix =
+                Stored { name: "".into(), dtype: Dtype::F16, shape, bytes, place: None }.into();
+        }
+    }
+    model
+}
+
+fn is_stored_as_half(weight: &Weight) -> bool {
+    match &*weight.recipe {
+        Recipe::Stored(stored) => stored.dtype == Dtype::F16,
+        Recipe::View { source, .. } | Recipe::Cast(source) => is_stored_as_half(source),
+        Recipe::Gather { table, .. } => is_stored_as_half(table),
+        _ => false,
+    }
+}
