@@ -27,12 +27,18 @@ give_up() {
 # `verify` exits with 2 when there is no adapter.
 has_adapter() {
     local status=0
-    cargo run --quiet -- verify plans/connect4.onnx >/dev/null 2>&1 || status=$?
+    "$ONEPLAN" verify tests/traps/tanh.onnx >/dev/null 2>&1 || status=$?
     [ "$status" != 2 ]
 }
 
+# Builds the command along with the tests. By itself it would get other features, and a second build.
+need_command() {
+    cargo test --locked --no-run
+    export ONEPLAN="${CARGO_TARGET_DIR:-$PWD/target}/debug/oneplan"
+}
+
 need_adapter() {
-    cargo build --locked
+    need_command
     has_adapter && return
     echo "There is no GPU adapter, so the tests will use Mesa's software one." >&2
     from_debian mesa-vulkan-drivers libvulkan1 && has_adapter && return
@@ -48,6 +54,29 @@ need_browser() {
     [ web/node_modules -nt web/package-lock.json ] || npm --prefix web ci
     # With micromamba, the package's own build fetches a Rust that targets WebAssembly.
     command -v micromamba >/dev/null || rustup target add wasm32-unknown-unknown
+}
+
+# The Firefox that a machine has may be too old for WebGPU, so conda-forge's comes first.
+need_firefox() {
+    if [ -n "${FIREFOX-}" ]; then
+        return
+    elif from_conda_forge firefox firefox; then
+        FIREFOX=$tools/firefox/bin/firefox
+    else
+        FIREFOX=$(command -v firefox || { from_debian firefox-esr >&2 && command -v firefox-esr; }) ||
+            give_up Firefox
+    fi
+    export FIREFOX
+}
+
+# Sets ONEPLAN_ZOO to this folder.
+need_zoo() {
+    if [ ! -f "$1/connect4/positions.jsonl" ]; then
+        echo "The zoo is missing from '$1'. Usage: $0 ZOO" >&2
+        exit 2
+    fi
+    ONEPLAN_ZOO=$(cd "$1" && pwd)
+    export ONEPLAN_ZOO
 }
 
 # Puts a Python with the packages of these requirement files first on the path.

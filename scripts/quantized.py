@@ -3,7 +3,7 @@
 Each file must pass onnx.checker, keep its interface, and agree with its own plan, both in a default
 session and in one that forbids rounding activations.
 
-    python scripts/quantized.py target/release/oneplan ZOO [--keep DIR]
+    python scripts/quantized.py target/release/oneplan ZOO [NAME ...] [--keep DIR]
 """
 
 from __future__ import annotations
@@ -90,10 +90,13 @@ def main() -> None:
     )
     parser.add_argument("oneplan", type=Path)
     parser.add_argument("zoo", type=Path)
+    parser.add_argument("names", nargs="*", help="judge only these models")
     parser.add_argument("--keep", type=Path, help="leave the files and their plans in this folder")
     parser.add_argument("--device", choices=["gpu", "cpu"], default="gpu")
     args = parser.parse_args()
-    models = [path for path in sorted(args.zoo.glob("core/*.onnx")) if is_float(onnx.load(path))]
+    named = [args.zoo / "core" / f"{name}.onnx" for name in args.names]
+    paths = named or sorted(args.zoo.glob("core/*.onnx"))
+    models = [path for path in paths if is_float(onnx.load(path))]
     if not models:
         sys.exit(f"{args.zoo} holds no core/*.onnx")
     with tempfile.TemporaryDirectory() as scratch:

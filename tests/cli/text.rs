@@ -7,31 +7,7 @@ use crate::user::{Folder, numbers};
 
 /// Like the hub's files, it asks for padding and truncation of its own.
 pub fn tokenizer() -> Value {
-    let special = |id: &str, kind| json!({"SpecialToken": {"id": id, "type_id": kind}});
-    let sequence = |id: &str, kind| json!({"Sequence": {"id": id, "type_id": kind}});
-    let single = vec![special("[CLS]", 0), sequence("A", 0), special("[SEP]", 0)];
-    let pair = [single.clone(), vec![sequence("B", 1), special("[SEP]", 1)]].concat();
-    json!({
-        "version": "1.0", "added_tokens": [], "normalizer": {"type": "Lowercase"}, "decoder": null,
-        "truncation": {"direction": "Right", "max_length": 4, "strategy": "LongestFirst", "stride": 0},
-        "padding": {
-            "strategy": {"Fixed": 16}, "direction": "Right", "pad_to_multiple_of": null,
-            "pad_id": 0, "pad_type_id": 0, "pad_token": "[PAD]",
-        },
-        "pre_tokenizer": {"type": "BertPreTokenizer"},
-        "post_processor": {
-            "type": "TemplateProcessing", "single": single, "pair": pair,
-            "special_tokens": {
-                "[CLS]": {"id": "[CLS]", "ids": [2], "tokens": ["[CLS]"]},
-                "[SEP]": {"id": "[SEP]", "ids": [3], "tokens": ["[SEP]"]},
-            },
-        },
-        "model": {
-            "type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##",
-            "max_input_chars_per_word": 100,
-            "vocab": {"[PAD]": 0, "[UNK]": 1, "[CLS]": 2, "[SEP]": 3, "cat": 4, "##s": 5, "nap": 6},
-        },
-    })
+    serde_json::from_str(include_str!("tokenizer.json")).unwrap()
 }
 
 fn tensors(ids: &[i32], types: &[i32]) -> Value {

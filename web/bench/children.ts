@@ -1,9 +1,11 @@
 // Sections that need fresh processes: time to first answer, and ONNX Runtime Web, which may not answer at all.
 
 import { fork } from "node:child_process";
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import type { Rig } from "./compare.js";
 import { type Answer, cycle, difference, median, report, round, summary } from "./measure.js";
-import { prepareOrt } from "./ort.js";
+import { prepareOrt, prepareTunedOrt } from "./ort.js";
 import { loadOurs, readSubject, type Subject } from "./ours.js";
 import { DEFAULT_TUNING, preparePeer } from "./peer.js";
 import { settings } from "./settings.js";
@@ -13,8 +15,10 @@ export interface Job {
   /** `oneplan`, `peer`, or a back end of ONNX Runtime Web. */
   engine: string;
   plan: string;
-  /** Whether to time each of `--dims` after the first answer. */
-  warm?: boolean;
+  /** The sizes to time after the first answer. */
+  warm?: number[][];
+  /** A file from `--tuned`, to run in place of the plan's model. */
+  tuned?: string;
 }
 
 type Times = ReturnType<typeof summary>;
@@ -56,20 +60,22 @@ function reportProgress() {
 }
 
 /** Everything that is not timed: reading code and files. The function that it gives is the cold start. */
-async function prepare(engine: string, subject: Subject): Promise<() => Promise<Answer>> {
+async function prepare({ engine, tuned }: Job, subject: Subject): Promise<() => Promise<Answer>> {
   if (engine == "oneplan") return async () => (await loadOurs(subject)).answer;
   if (engine == "peer") {
     const loadPeer = await preparePeer(subject.model.bytes);
     return async () => (await loadPeer(DEFAULT_TUNING)).answer;
   }
-  const loadOrt = await prepareOrt(engine);
-  return () => loadOrt(subject.model.bytes);
+  const loadOrt = await (tuned ? prepareTunedOrt() : prepareOrt(engine));
+  const bytes = tuned ? readFileSync(tuned) : subject.model.bytes;
+  return () => loadOrt(bytes);
 }
 
-export async function child({ engine, plan, warm }: Job) {
+export async function child(job: Job) {
+  const { plan, warm } = job;
   const subject = readSubject(plan);
-  const [inputs] = inputsAt(subject, settings.dims[0], 1);
-  const start = await prepare(engine, subject);
+  const [inputs] = inputsAt(subject, (warm ?? settings.dims)[0], 1);
+  const start = await prepare(job, subject);
   const stopReporting = warm && reportProgress();
   const begun = performance.now();
   const answer = await start();
@@ -77,8 +83,7 @@ export async function child({ engine, plan, warm }: Job) {
   await send({ firstAnswer: performance.now() - begun });
   if (!stopReporting) return;
   stopReporting();
-  for (const [index, dims] of settings.dims.entries())
-    await send({ index, ...(await timeRounds(answer, subject, dims)) });
+  for (const [index, dims] of warm.entries()) await send({ index, ...(await timeRounds(answer, subject, dims)) });
 }
 
 /** Runs a job, and stops it once it has been silent for `--timeout`. */
@@ -126,7 +131,7 @@ export async function againstOrt({ device }: Rig, subject: Subject) {
   }
   dispose();
   for (const backend of settings.backends) {
-    const theirs = await spawn({ engine: backend, plan: subject.path, warm: true });
+    const theirs = await spawn({ engine: backend, plan: subject.path, warm: settings.dims });
     const engine = `onnxruntime-web ${backend}`;
     report({
       ...row,
@@ -140,4 +145,26 @@ export async function againstOrt({ device }: Rig, subject: Subject) {
       report({ ...row, engine, dims: settings.dims[index], ...times, ...against });
     });
   }
+}
+
+/** Times ours before each file of `--tuned`, so that both meet the machine in the same state. */
+export async function againstTunedOrt({ device }: Rig, subject: Subject) {
+  if (!settings.tuned) throw Error("this section needs --tuned");
+  const { answer, dispose } = await loadOurs(subject, device);
+  for (const dims of settings.dims) {
+    const files = readdirSync(settings.tuned).filter((name) => name.startsWith(`${dims.join("x")}-`));
+    if (!files.length) throw Error(`--tuned has no file for ${dims.join("x")}`);
+    for (const file of files) {
+      const ours = await timeRounds(answer, subject, dims);
+      const job = { engine: "webgpu", plan: subject.path, warm: [dims], tuned: join(settings.tuned, file) };
+      const { rows, error } = await spawn(job);
+      const against = rows.map(({ times, output }) => ({
+        theirs: times.wall,
+        ratio: times.wall / ours.times.wall,
+        differs: difference(output, ours.output),
+      }));
+      report({ section: "tuned", engine: subject.name, file, ours: ours.times.wall, ...against[0], error });
+    }
+  }
+  dispose();
 }

@@ -1,6 +1,6 @@
 // Times plans against other engines, side by side under Dawn. Run it without arguments for help.
 
-import { againstOrt, child, cold, type Job } from "./children.js";
+import { againstOrt, againstTunedOrt, child, cold, type Job } from "./children.js";
 import { compare, idle, profile, type Rig } from "./compare.js";
 import { shareDevice } from "./dawn.js";
 import { floor } from "./floor.js";
@@ -35,6 +35,7 @@ const SECTIONS: Record<string, Section> = {
   idle: each(idle),
   cold: each((_, subject) => cold(subject)),
   ort: each(againstOrt),
+  tuned: each(againstTunedOrt),
 };
 
 if (settings.child) {

@@ -31,7 +31,7 @@ export function readSubject(path: string): Subject {
 }
 
 export function portable(subject: Subject): Subject {
-  const variants = subject.plan.variants.filter(({ features, limits }) => !features && !limits);
+  const variants = subject.plan.variants.filter(({ features }) => !features);
   return { ...subject, name: `${subject.name} (portable)`, plan: { ...subject.plan, variants } };
 }
 

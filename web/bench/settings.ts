@@ -8,13 +8,15 @@ Sections, which print one JSON line per row, with times in milliseconds:
   compare   the plans against the peer on the plans' ONNX files, interleaved
   idle      the first decision after a second of idleness, with and without wake()
   cold      bytes in memory to first answer, in fresh processes without shader caches
-  ort       each plan against ONNX Runtime Web, which runs in a process of its own
+  ort       each plan against ONNX Runtime Web as it comes, which runs in a process of its own
+  tuned     the same against ONNX Runtime Web at its best
 
 Options:
   --peer FILE      the bundle of onepass-webgpu, for compare, idle and cold
+  --tuned DIR      the files that scripts/tune_bert.py wrote, for tuned
   --dims LIST      the batch and then other dimensions, such as 1,64 or 1x16,32x128 [1]
   --kinds LIST     changing, repeated or typical options [all that apply to a batch of 1]
-  --portable       add each plan again, without the variants that need features or limits
+  --portable       add each plan again, without the variants that need optional features
   --calls N        calls per round [500]
   --rounds N       rounds, or samples of idle and cold [3]
   --seconds N      the longest that one round may take [1]
@@ -26,6 +28,7 @@ const { values, positionals } = parseArgs({
   allowPositionals: true,
   options: {
     peer: text,
+    tuned: text,
     dims: text,
     kinds: text,
     calls: text,
@@ -42,6 +45,7 @@ export const settings = {
   sections: positionals[0]?.split(",") ?? [],
   plans: positionals.slice(1),
   peer: values.peer,
+  tuned: values.tuned,
   dims: (values.dims ?? "1").split(",").map((dims) => dims.split("x").map(Number)),
   kinds: values.kinds?.split(","),
   portable: values.portable,

@@ -16,7 +16,15 @@ export interface FallbackModel extends Model {
 }
 
 /** A driver that cannot build a kernel shows as a bad plan. Faults in the files would only recur. */
-const GPU_FAULTS: ErrorCode[] = ["no-webgpu", "software-adapter", "probe-failed", "device-lost", "bad-plan"];
+const GPU_FAULTS: ErrorCode[] = [
+  "no-webgpu",
+  "software-adapter",
+  "device-limits",
+  "out-of-memory",
+  "probe-failed",
+  "device-lost",
+  "bad-plan",
+];
 
 const loadOnCpu = loader<FallbackOptions>(startOrt);
 

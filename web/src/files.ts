@@ -1,7 +1,7 @@
 // Fetches a plan and its files, and checks that they are the ones that were compiled.
 
 import { badPlan, fail } from "./error.js";
-import type { Plan } from "./plan.js";
+import type { Plan, PlanFile } from "./plan.js";
 
 export type Bytes = Uint8Array<ArrayBuffer>;
 
@@ -13,67 +13,82 @@ export interface FileOptions extends RequestInit {
   onProgress?: (loaded: number, total: number) => void;
 }
 
+/** A plan's URL, or its bytes. */
+export type PlanSource = string | URL | Uint8Array;
+
 /** A plan, and a function that starts to fetch and check each of its files. */
 export type Bundle = [plan: Plan, fetchFiles: () => Promise<Bytes>[]];
 
 const FORMAT = 1;
 const CARRIAGE_RETURN = 13;
+/** Enough of a file's start to tell what was sent in its place. */
+const TELLING_BYTES = 99;
 
 export const decode = (bytes: Uint8Array) => new TextDecoder().decode(bytes);
 
 /** Names what servers and checkouts most often deliver in place of a file. */
 const refuseStandIn = (bytes: Uint8Array, name: string) => {
-  const start = decode(bytes.slice(0, 99));
+  const start = decode(bytes.slice(0, TELLING_BYTES));
   if (/^\s*</.test(start)) fail("html-page", name);
   if (/^version h/.test(start)) fail("lfs-pointer", name);
 };
 
-/** Reads a plan from its URL or its bytes. */
-export const open = async (source: string | URL | Uint8Array, options: FileOptions): Promise<Bundle> => {
+/** Reads a body into one array. It stops soon after `size` bytes, since a longer file is the wrong one. */
+async function readInto(size: number, body: ReadableStream<Uint8Array>, onBytes: (count: number) => void) {
+  const bytes = new Uint8Array(size + TELLING_BYTES);
+  const reader = body.getReader();
+  let end = 0;
+  while (end < bytes.length) {
+    const { value } = await reader.read();
+    if (!value) break;
+    const chunk = value.subarray(0, bytes.length - end);
+    bytes.set(chunk, end);
+    end += chunk.length;
+    onBytes(chunk.length);
+  }
+  return bytes.subarray(0, end);
+}
+
+export async function open(source: PlanSource, options: FileOptions): Promise<Bundle> {
   const subtle = crypto.subtle ?? fail("insecure-context");
+  const planUrl = ArrayBuffer.isView(source) ? "" : String(source);
   let loaded = 0;
   let total = 0;
+  const report = (count: number) => options.onProgress?.((loaded += count), total);
 
-  const planUrl = (source as Partial<Bytes>).buffer ? "" : (source as string);
-
-  /** A file of the plan by its path, or with an empty path the plan itself. */
-  const obtain = async (path: string) => {
+  /** A file of the plan by its path, or with an empty path the plan itself. Text may come in any size. */
+  async function obtain(path: string, size?: number) {
     try {
       if (path && options.read) return (await options.read(path)) as Bytes;
-      const response = await fetch(
-        new URL(path.replace(/[^/]+/g, encodeURIComponent), new Request(planUrl).url),
-        options,
-      );
-      const chunks: Bytes[] = [];
-      // eslint-disable-next-line @typescript-eslint/only-throw-error -- caught just below
-      if (!response.ok) throw response.status;
-      for (let reader = response.body!.getReader(), chunk; (chunk = (await reader.read()).value);) {
-        chunks.push(chunk);
-        if (path) options.onProgress?.((loaded += chunk.length), total);
-      }
-      return new Uint8Array(await new Blob(chunks).arrayBuffer());
+      const url = new URL(path.replace(/[^/]+/g, encodeURIComponent), new Request(planUrl).url);
+      const response = await fetch(url, options);
+      if (!response.ok) throw Error(`status ${response.status}`);
+      if (size != null) return await readInto(size, response.body!, report);
+      const text = new Uint8Array(await response.arrayBuffer());
+      if (path) report(text.length);
+      return text;
     } catch (error) {
-      return fail("download", `${path || planUrl} ${error as string}`);
+      return fail("download", `${path || planUrl} ${String(error)}`);
     }
-  };
+  }
+
+  async function fetchFile({ path, size, sha256 }: PlanFile) {
+    if (/\/(\.\.)?\/|\\/.test(`/${path}/`)) badPlan(path);
+    total += size;
+    const bytes = path.endsWith(".wgsl")
+      ? (await obtain(path)).filter((byte) => byte != CARRIAGE_RETURN)
+      : await obtain(path, size);
+    const digest = new Uint8Array(await subtle.digest("SHA-256", bytes));
+    if (digest.some((byte, at) => byte != parseInt(sha256.slice(2 * at, 2 * at + 2), 16))) {
+      refuseStandIn(bytes, path);
+      fail("hash-mismatch", path);
+    }
+    return bytes;
+  }
 
   const json = planUrl ? await obtain("") : (source as Bytes);
   refuseStandIn(json, planUrl);
   const plan = JSON.parse(decode(json)) as Plan;
   if (plan.format != FORMAT) badPlan("format");
-
-  const fetchFiles = () =>
-    plan.files.map(async ({ path, size, sha256 }) => {
-      if (/\/(\.\.)?\/|\\/.test(`/${path}/`)) badPlan(path);
-      total += size;
-      let bytes = await obtain(path);
-      if (/\.wgsl$/.test(path)) bytes = bytes.filter((byte) => byte != CARRIAGE_RETURN);
-      const digest = new Uint8Array(await subtle.digest("SHA-256", bytes));
-      if (digest.some((byte, at) => byte != +("0x" + sha256.substr(2 * at, 2)))) {
-        refuseStandIn(bytes, path);
-        fail("hash-mismatch", path);
-      }
-      return bytes;
-    });
-  return [plan, fetchFiles];
-};
+  return [plan, () => plan.files.map(fetchFile)];
+}

@@ -1,4 +1,5 @@
-import { type DeviceOptions, play } from "./engine.js";
+import type { DeviceOptions } from "./device.js";
+import { play } from "./engine.js";
 import type { FileOptions } from "./files.js";
 import { loader } from "./load.js";
 

@@ -1,21 +1,45 @@
+import { type ErrorCode, OneplanError } from "./error-type.js";
 import { badPlan } from "./error.js";
-import { type Bundle, type FileOptions, open } from "./files.js";
+import { type Bundle, type FileOptions, open, type PlanSource } from "./files.js";
 import { type Engine, free, type Owned, serve } from "./model.js";
+
+type Start<Options> = (bundle: Bundle, options: Options, owned: Owned) => Promise<Engine>;
+
+/** After a new deployment, these may only mean that the browser's cache holds some of the old files. */
+const MAY_BE_STALE: ErrorCode[] = ["download", "hash-mismatch", "html-page", "lfs-pointer"];
 
 /** Makes a `load` function from a way to start an engine. */
 export const loader =
-  <Options extends FileOptions>(start: (bundle: Bundle, options: Options, owned: Owned) => Promise<Engine>) =>
-  async (source: string | URL | Uint8Array, options = {} as Options) => {
-    const owned: Owned = [];
-    const stopIfAborted = () => options.signal?.throwIfAborted();
+  <Options extends FileOptions>(start: Start<Options>) =>
+  async (source: PlanSource, options = {} as Options) => {
     try {
-      const bundle = await open(source, options);
-      const engine = await start(bundle, options, owned);
-      stopIfAborted();
-      return serve(bundle[0], engine, owned);
+      return await attempt(start, source, options);
     } catch (error) {
-      free(owned);
-      stopIfAborted();
-      return badPlan(error);
+      const fetches = !ArrayBuffer.isView(source) || !options.read;
+      if (!(fetches && error instanceof OneplanError && MAY_BE_STALE.includes(error.code))) throw error;
+      return attempt(start, source, { ...options, cache: "reload" });
     }
   };
+
+async function attempt<Options extends FileOptions>(start: Start<Options>, source: PlanSource, options: Options) {
+  const { signal } = options;
+  const owned: Owned = [];
+  // When one file fails, the others stop downloading.
+  const downloads = new AbortController();
+  const stop = downloads.abort.bind(downloads);
+  signal?.throwIfAborted();
+  signal?.addEventListener("abort", stop);
+  try {
+    const bundle = await open(source, { ...options, signal: downloads.signal });
+    const engine = await start(bundle, options, owned);
+    signal?.throwIfAborted();
+    return serve(bundle[0], engine, owned);
+  } catch (error) {
+    stop();
+    free(owned);
+    signal?.throwIfAborted();
+    return badPlan(error);
+  } finally {
+    signal?.removeEventListener("abort", stop);
+  }
+}

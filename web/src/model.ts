@@ -84,7 +84,7 @@ export const serve = (plan: Plan, [prepare, wake]: Engine, owned: Owned): Model 
       );
       for (let done = 0; done < dims[0];) {
         const [batch, execute] = await prepare(dims.with(0, dims[0] - done));
-        const piece = dims.with(0, batch || badPlan("batch"));
+        const piece = dims.with(0, batch);
         // A tensor without a batch axis has one length at any batch, so each piece gets all of it.
         const cut = <T extends Int32Array | Float32Array>(ports: Port[], arrays: T[]) =>
           arrays.map((array, index) => {

@@ -7,6 +7,12 @@ export type Role = "context" | "contextMask" | "options" | "optionsMask" | "slot
 export type Upload = [file: number, from: number, length: number, buffer: number, to: number];
 export type Dispatch = [kernel: number, buffers: number[], args: number[], groups: Count[], when?: number];
 
+export interface PlanFile {
+  path: string;
+  size: number;
+  sha256: string;
+}
+
 export interface Port {
   name: string;
   shape: Extent[];
@@ -19,22 +25,27 @@ export interface Variant {
   batch: Count;
   buffers: number[];
   dispatches: Dispatch[];
-  probe: { seed: number; dims: number[]; samples: [index: number, value: number][] };
+  submits?: Count;
+  probe: { seed: number; dims: number[]; greatest?: number[]; samples: [index: number, value: number][] };
 }
 
 export interface Plan {
   format: number;
   options?: Record<string, unknown>;
-  files: { path: string; size: number; sha256: string }[];
+  files: PlanFile[];
   dims: { name: string; max: number }[];
   inputs: (Port & { range: [least: number, greatest: number] })[];
   outputs: Port[];
   text?: Role[];
+  /** The model's tokenizer, which the player never fetches. */
+  tokenizer?: { file?: PlanFile };
   tolerance: number;
   kernels: { file: number; entry: string; reads: number }[];
   load: { buffers: number[]; staging: number[]; uploads: Upload[]; dispatches: Dispatch[] };
   variants: Variant[];
 }
+
+export const HEADER_WORDS = 16;
 
 export const { min, max, ceil, abs, exp } = Math;
 export const { isArray } = Array;

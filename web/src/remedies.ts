@@ -9,6 +9,9 @@ export const REMEDIES = {
   "hash-mismatch": "The file has changed since the plan was made. Run `oneplan compile` again.",
   "bad-plan": "The plan is damaged or from another version. Run `oneplan compile` again.",
   "probe-failed": "This GPU or driver computes wrongly. oneplan/fallback switches to the CPU.",
+  "device-limits":
+    "This device, perhaps in compatibility mode, is too small for the plan. oneplan/fallback uses the CPU.",
+  "out-of-memory": "Free some GPU memory, or shrink the model with `oneplan quantize`. oneplan/fallback uses the CPU.",
   "device-lost": "The browser took the GPU away. Load the model again.",
   "bad-input": "model.plan.inputs lists each input's shape and range. To cut long text, pass truncate.",
   disposed: "Load the model again.",

@@ -1,7 +1,7 @@
 // Compiled models in Chromium: on WebGPU, through the fallback, and from the WebAssembly compiler.
 
 import assert from "node:assert/strict";
-import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
+import { copyFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { OneplanError } from "oneplan";
@@ -9,10 +9,10 @@ import { compile } from "oneplan/compiler";
 import { oneplan, REPOSITORY, WEB } from "../scripts/tools.js";
 import { assertOutputs } from "./support/cases.js";
 import { launch } from "./support/chromium.js";
-import { assertAgrees, boundsOf, casesOf, compileInto, TOLERANCE } from "./support/models.js";
-import { serve } from "./support/server.js";
+import { assertAgrees, boundsOf, casesOf, compileInto, RELEASED, TOLERANCE } from "./support/models.js";
+import { scratchFolder, serve } from "./support/server.js";
 
-const { url, scratch } = await serve();
+const { url, scratch, requests } = await serve();
 const newPage = await launch();
 const page = await newPage(url);
 const model = (name: string) => join(REPOSITORY, "tests", "models", name);
@@ -26,6 +26,22 @@ for (const name of ["base.onnx", "explicit-masks.onnx", "external-data.onnx", "m
     await assertAgrees(page, plan, "wasm", model(name), 2);
   });
 }
+
+for (const { model, plan } of RELEASED) {
+  test(`${plan} still plays`, async () => {
+    await assertAgrees(page, plan, "webgpu", model, 1);
+    await assertAgrees(page, plan, "wasm", model, 1);
+  });
+}
+
+test("a page of tensors never fetches the tokenizer that a plan pins", async () => {
+  const path = join(scratchFolder(), "worded.onnx");
+  copyFileSync(join(REPOSITORY, "tests", "traps", "tanh.onnx"), path);
+  copyFileSync(join(REPOSITORY, "tests", "css", "tokenizer.json"), join(path, "..", "tokenizer.json"));
+  await assertAgrees(page, compileInto(scratch, path), "webgpu", join(REPOSITORY, "tests", "traps", "tanh.onnx"), 1);
+  assert.ok(existsSync(join(scratch, "worded.tokenizer.json")));
+  assert.ok(!requests.some((url) => url.includes("tokenizer")));
+});
 
 test("a name with spaces and other letters works in URLs", async () => {
   const path = join(scratch, "modèle #1 100%.onnx");

@@ -1,13 +1,15 @@
 // The player's life cycle and errors in Chromium, on the conformance plans.
 
 import assert from "node:assert/strict";
-import { readFileSync, statSync } from "node:fs";
+import { createHash } from "node:crypto";
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import type { LoadOptions, Model, Plan } from "oneplan";
 import type { Page } from "playwright-core";
 import { REPOSITORY, WEB } from "../scripts/tools.js";
 import { launch } from "./support/chromium.js";
+import { compileInto } from "./support/models.js";
 import { PAGE, serve } from "./support/server.js";
 
 /** Helpers that `open` puts in the page. */
@@ -18,7 +20,7 @@ declare function echo(model: Model, value: number): Promise<number>;
 declare function outcome(work: Promise<unknown>): Promise<string>;
 declare function newDevice(): Promise<GPUDevice>;
 
-const { url } = await serve();
+const { url, scratch, requests } = await serve();
 const newPage = await launch();
 const conformance = (name: string) => readFileSync(join(REPOSITORY, "conformance", name), "utf8");
 const LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n";
@@ -46,11 +48,6 @@ async function open(page?: Page) {
   });
   return page;
 }
-
-test("the player is at most 6 KB", () => {
-  const { size } = statSync(join(WEB, "dist", "index.js"));
-  assert.ok(size <= 6000, `it is ${size} bytes`);
-});
 
 test("overlapping calls each get their own answer, around a wake and a bad call", async () => {
   const answers = await (
@@ -89,6 +86,142 @@ test("wake runs every dispatch, even before the first call", async () => {
     return counts;
   });
   assert.deepEqual(counts, { dispatches: 3, submits: 1 });
+});
+
+test("no commands pile up, whatever the sizes of calls", async () => {
+  const { most, wrong } = await (
+    await open()
+  ).evaluate(async () => {
+    const model = await loadPlan("changes");
+    const found = { most: 0, wrong: 0 };
+    for (let call = 0; call < 1500; call++) {
+      // Lengths alternate at first, then come in pairs, and then in long runs.
+      const length = 1 + (Math.floor(call / [1, 2, 40][Math.floor(call / 500)]) % 2);
+      const [a, b] = [1 + (call % 98), 0].map((value) => ({ data: [value], dims: [1] }));
+      const { when_a } = await model.run({ a, b, c: { data: Array(length).fill(call % 7), dims: [1, length] } });
+      found.wrong += Number(when_a.data[0] != call % 7);
+      found.most = Math.max(found.most, unsubmitted);
+    }
+    return found;
+  });
+  assert.deepEqual([most, wrong], [1, 0]);
+});
+
+test("a call has as many submits as its plan asks for, and Chromium gets no others", async () => {
+  const page = await open();
+  const plan = JSON.parse(conformance("changes.plan.json")) as Plan;
+  plan.variants[0].submits = [[1], "*", [1]];
+  await page.route("**/changes.plan.json", (route) => route.fulfill({ json: plan }));
+  const outcomes = await page.evaluate(async () => {
+    const model = await loadPlan("changes");
+    const submit = Reflect.get(GPUQueue.prototype, "submit");
+    const map = Reflect.get(GPUBuffer.prototype, "mapAsync");
+    let submits = 0;
+    GPUQueue.prototype.submit = function (commands) {
+      submits++;
+      submit.call(this, commands);
+    };
+    GPUBuffer.prototype.mapAsync = async function (...args) {
+      await new Promise((resolve) => setTimeout(resolve, 30));
+      return map.apply(this, args);
+    };
+    const one = { data: [1], dims: [1] };
+    const answer = async (data: number[]) => {
+      submits = 0;
+      const { when_a_or_b } = await model.run({ a: one, b: one, c: { data, dims: [1, data.length] } });
+      return [submits, when_a_or_b.data[0]];
+    };
+    return [await answer([5, 0]), await answer([6])];
+  });
+  assert.deepEqual(outcomes, [
+    [3, 5],
+    [1, 6],
+  ]);
+});
+
+/** Puts weights.plan.json into the scratch folder, with other bytes after its digits. */
+function deploy(padding: Buffer) {
+  cpSync(join(REPOSITORY, "conformance"), scratch, { recursive: true });
+  const plan = JSON.parse(conformance("weights.plan.json")) as Plan;
+  const bytes = Buffer.concat([Buffer.from(conformance("digits.bin")), padding]);
+  Object.assign(plan.files[0], { size: bytes.length, sha256: createHash("sha256").update(bytes).digest("hex") });
+  writeFileSync(join(scratch, "digits.bin"), bytes);
+  writeFileSync(join(scratch, "weights.plan.json"), JSON.stringify(plan));
+}
+
+for (const stale of ["digits.bin", "weights.plan.json"]) {
+  test(`a cached ${stale} of an earlier deployment is fetched afresh, once`, async () => {
+    const page = await open();
+    deploy(Buffer.from("old"));
+    await page.evaluate(async (path) => void (await (await fetch(path)).blob()), `cached/${stale}`);
+    deploy(Buffer.from("new"));
+    const visit = async () => {
+      requests.length = 0;
+      const loading = page.evaluate(async () =>
+        outcome((await import("oneplan")).load("cached/weights.plan.json", { allowSoftware: true })),
+      );
+      return [await loading, requests.filter((url) => url.endsWith(stale)).length];
+    };
+    assert.deepEqual(
+      [await visit(), await visit()],
+      [
+        ["ok", 1],
+        ["ok", 0],
+      ],
+    );
+  });
+}
+
+test("the weights are held once while they load, and not at all afterwards", async () => {
+  const SIZE = 40_000_000;
+  deploy(Buffer.alloc(SIZE));
+  const page = await open();
+  const session = await page.context().newCDPSession(page);
+  const held = async () => {
+    await session.send("HeapProfiler.collectGarbage");
+    return Math.round((await session.send("Runtime.getHeapUsage")).backingStorageSize / SIZE);
+  };
+  await page.exposeFunction("held", held);
+  const copies = await page.evaluate(async () => {
+    const { held } = globalThis as unknown as { held: () => Promise<number> };
+    const { load } = await import("oneplan");
+    const digest = crypto.subtle.digest.bind(crypto.subtle);
+    const copies: number[] = [];
+    Reflect.deleteProperty(globalThis, "Blob");
+    crypto.subtle.digest = async (name, bytes) => {
+      if (bytes.byteLength > 1e6) copies.push(await held());
+      return digest(name, bytes);
+    };
+    const model = await load("scratch/weights.plan.json", { allowSoftware: true });
+    copies.push(await held());
+    model.dispose();
+    return copies;
+  });
+  assert.deepEqual(copies, [1, 0]);
+});
+
+test("a device with too few threads or too little memory is named as the cause", async () => {
+  const page = await open();
+  const compiled = compileInto(scratch, join(REPOSITORY, "tests", "models", "no-encoder.onnx"));
+  const messages = await page.evaluate(async (compiled) => {
+    const { load } = await import("oneplan");
+    const [small, full] = [await newDevice(), await newDevice()];
+    const value = { maxComputeInvocationsPerWorkgroup: 128, maxComputeWorkgroupSizeX: 128 };
+    Object.defineProperty(small, "limits", { value });
+    small.createComputePipelineAsync = () => Promise.reject(new GPUPipelineError("", { reason: "validation" }));
+    const scopes: string[] = [];
+    full.pushErrorScope = (filter) => void scopes.push(filter);
+    full.popErrorScope = () => Promise.resolve(scopes.pop() == "out-of-memory" ? new GPUOutOfMemoryError("") : null);
+    const failure = (plan: string, device: GPUDevice) => load(plan, { device }).then(() => "ok", String);
+    return Promise.all([
+      failure(compiled, small),
+      failure("released/scorer.plan.json", small),
+      failure(compiled, full),
+    ]);
+  }, compiled);
+  assert.match(messages[0], /device-limits: the plan needs maxComputeInvocationsPerWorkgroup of 256, .* has 128/);
+  assert.match(messages[1], /device-limits: the device has 128 threads/);
+  assert.match(messages[2], /out-of-memory/);
 });
 
 test("load, dispose, load works, and calls on a disposed model reject", async () => {

@@ -2,13 +2,14 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
+import { copyFileSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 import type * as Vite from "vite";
 import { oneplan, REPOSITORY, WEB } from "../../scripts/tools.js";
+import { assertClose } from "../support/cases.js";
 import { launch, useSwiftShader } from "../support/chromium.js";
 import { scratchFolder } from "../support/server.js";
 
@@ -16,17 +17,26 @@ const app = scratchFolder();
 const run = (cwd: string, program: string, ...args: string[]) => execFileSync(program, args, { cwd, encoding: "utf8" });
 const write = (name: string, text: string) => writeFileSync(join(app, name), text);
 
-/** The first JavaScript block of a page of the docs that contains `mark`. */
-function snippet(page: string, mark: string) {
-  const blocks = [...readFileSync(join(REPOSITORY, page), "utf8").matchAll(/^```js\n(.*?)^```/gms)];
-  return blocks.find(([, code]) => code.includes(mark))?.[1] ?? assert.fail(`${page} has no block with ${mark}`);
+/** Every JavaScript block of the README and the manual. */
+const SNIPPETS = ["README.md", ...readdirSync(join(REPOSITORY, "docs")).map((name) => `docs/${name}`)]
+  .filter((page) => page.endsWith(".md"))
+  .flatMap((page) => [...readFileSync(join(REPOSITORY, page), "utf8").matchAll(/^```js\n(.*?)^```/gms)])
+  .map(([, code]) => code);
+
+/** The pages share snippets, so those that have `mark` must be the same. */
+function snippet(mark: string) {
+  const matching = [...new Set(SNIPPETS.filter((code) => code.includes(mark)))];
+  assert.equal(matching.length, 1, `the snippets with ${mark}`);
+  return matching[0];
 }
 
 const PAGES = {
-  player: snippet("README.md", 'from "oneplan"'),
-  fallback: snippet("docs/browser.md", 'from "oneplan/fallback"'),
-  compiler: snippet("docs/browser.md", 'from "oneplan/compiler"'),
+  player: snippet('"oneplan";\n\nconst model'),
+  fallback: snippet('from "oneplan/fallback"'),
+  compiler: snippet('from "oneplan/compiler"'),
+  text: snippet('from "@huggingface/tokenizers"'),
 };
+const NODE = snippet('from "webgpu"');
 
 function install() {
   const { devDependencies } = JSON.parse(readFileSync(join(WEB, "package.json"), "utf8")) as Record<
@@ -36,7 +46,10 @@ function install() {
   const tarball = run(WEB, "npm", "pack", "--silent", "--ignore-scripts", "--pack-destination", app).trim();
   const tools = ["vite", "webgpu", "onnxruntime-web"].map((name) => `${name}@${devDependencies[name]}`);
   write("package.json", '{ "type": "module" }');
-  run(app, "npm", "install", "--silent", "--prefer-offline", `./${tarball}`, ...tools);
+  run(app, "npm", "install", "--silent", "--prefer-offline", `./${tarball}`, ...tools, "@huggingface/tokenizers@0.2");
+  copyFileSync(join(REPOSITORY, "tests", "models", "bert.onnx"), join(app, "model.onnx"));
+  copyFileSync(join(REPOSITORY, "tests", "cli", "tokenizer.json"), join(app, "tokenizer.json"));
+  oneplan("compile", join(app, "model.onnx"), "--pool", "mean", "--normalize", "-o", join(app, "public"));
   oneplan("compile", join(REPOSITORY, "plans", "connect4.onnx"), "-o", join(app, "public"));
   for (const [name, code] of Object.entries(PAGES)) {
     write(`${name}.js`, code);
@@ -44,24 +57,18 @@ function install() {
   }
 }
 
-/** What the reference interpreter plays on the empty board, which every snippet asks about. */
-function expectedMove() {
-  const options = [1, 2, 3, 4, 5, 6, 7].map((column) => `column ${column}`);
-  write("case.jsonl", JSON.stringify({ context: "1:" + ".".repeat(42), options }));
-  const line = oneplan(
-    "run",
-    join(app, "public", "connect4.plan.json"),
-    "--input",
-    join(app, "case.jsonl"),
-    "--device",
-    "cpu",
-  );
-  const [logits] = (JSON.parse(line) as { outputs: { logits: number[][] } }).outputs.logits;
-  return options[logits.indexOf(Math.max(...logits))];
+/** The reference interpreter's first output for a case. */
+function expected(plan: string, line: object) {
+  write("case.jsonl", JSON.stringify(line));
+  const answer = oneplan("run", join(app, "public", plan), "--input", join(app, "case.jsonl"), "--device", "cpu");
+  return Object.values((JSON.parse(answer) as { outputs: Record<string, number[][]> }).outputs)[0][0];
 }
 
 install();
-const move = expectedMove();
+const options = [1, 2, 3, 4, 5, 6, 7].map((column) => `column ${column}`);
+const logits = expected("connect4.plan.json", { context: "1:" + ".".repeat(42), options });
+const move = options[logits.indexOf(Math.max(...logits))];
+const embedding = expected("model.plan.json", { text: "A cat sat." });
 const newPage = await launch();
 const vite = (await import(
   pathToFileURL(createRequire(join(app, "package.json")).resolve("vite")).href
@@ -85,10 +92,16 @@ async function assertPagesPlay(url: string) {
       );
     const logged = page.waitForEvent("console", (message) => message.type() == "log");
     await page.goto(`${url}${name}.html`);
-    assert.equal((await logged).text(), move, name);
+    const printed = (await logged).text();
+    if (name == "text") assertClose(printed.split(","), embedding, 2e-4);
+    else assert.equal(printed, move, name);
     await page.close();
   }
 }
+
+test("no snippet of the manual goes untried", () => {
+  assert.deepEqual(new Set(SNIPPETS), new Set([...Object.values(PAGES), NODE]));
+});
 
 test("the quick starts run in Vite's dev server", async (context) => {
   const server = await (await vite.createServer(config)).listen();
@@ -105,7 +118,7 @@ test("the quick starts run in Vite's production build", async (context) => {
 
 test("the quick start for Node runs on Dawn", () => {
   useSwiftShader();
-  write("node.js", snippet("docs/browser.md", 'from "webgpu"'));
+  write("node.js", NODE);
   assert.equal(run(join(app, "public"), process.execPath, join(app, "node.js")).trim(), move);
 });
 

@@ -1,9 +1,10 @@
-// Chromium, and its software WebGPU adapter.
+// Chromium, and its software WebGPU adapter. Every page is also held to WebKit's rules.
 
 import { existsSync, realpathSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { after } from "node:test";
 import { chromium } from "playwright-core";
+import { enforceWebKitRules } from "./webkit.js";
 
 /** `$CHROMIUM`, or the first Chromium or Chrome on the `PATH`. */
 function chromiumPath() {
@@ -37,6 +38,7 @@ export async function launch() {
     });
     // tsx wraps named functions in this helper, also those that `evaluate` sends to the page.
     await page.addInitScript("globalThis.__name = (value) => value");
+    await page.addInitScript(enforceWebKitRules);
     if (url) await page.goto(url);
     return page;
   };

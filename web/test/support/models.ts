@@ -1,13 +1,22 @@
 // Compiles ONNX files with the CLI, and plays their cases in a page.
 
-import { basename } from "node:path";
+import { readdirSync } from "node:fs";
+import { basename, join } from "node:path";
 import type { Tensor } from "oneplan";
 import type { Page } from "playwright-core";
-import { oneplan } from "../../scripts/tools.js";
+import { oneplan, REPOSITORY } from "../../scripts/tools.js";
 import { assertOutputs, readLines, toTensors } from "./cases.js";
 
 export const TOLERANCE = 2e-4;
 export type Tensors = Record<string, Tensor>;
+
+/** The models in tests/released, and the URLs of the plans that earlier releases made of them. */
+export const RELEASED = readdirSync(join(REPOSITORY, "tests", "released"))
+  .filter((name) => name.endsWith(".onnx"))
+  .map((name) => ({
+    model: join(REPOSITORY, "tests", "released", name),
+    plan: `/released/${basename(name, ".onnx")}.plan.json`,
+  }));
 
 /** The bounds within which the cases of explicit-masks.onnx stay. */
 export const boundsOf = (model: string): Record<string, number> =>
@@ -28,14 +37,14 @@ export const casesOf = (model: string): { inputs: Tensors; outputs: Tensors }[] 
 
 /** Joins tensors along their first axis. */
 export function stack(all: Tensors[]): Tensors {
-  const join = (name: string) => ({
+  const joined = (name: string) => ({
     data: all.flatMap((tensors) => Array.from(tensors[name].data)),
     dims: all[0][name].dims.with(
       0,
       all.reduce((rows, tensors) => rows + tensors[name].dims[0], 0),
     ),
   });
-  return Object.fromEntries(Object.keys(all[0]).map((name) => [name, join(name)]));
+  return Object.fromEntries(Object.keys(all[0]).map((name) => [name, joined(name)]));
 }
 
 export function play(page: Page, plan: string, backend: "webgpu" | "wasm", calls: Tensors[]): Promise<Tensors[]> {

@@ -1,4 +1,5 @@
 // The zoo's core models in Chromium, as they are and quantized. $ONEPLAN_ZOO is the zoo's folder.
+// $ONEPLAN_MODELS may name some of them, with spaces between.
 
 import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
@@ -12,7 +13,8 @@ import { serve } from "../support/server.js";
 
 assert.ok(process.env.ONEPLAN_ZOO, "set $ONEPLAN_ZOO to the zoo's folder");
 const CORE = join(process.env.ONEPLAN_ZOO, "core");
-const names = readdirSync(CORE).filter((name) => name.endsWith(".onnx"));
+const chosen = process.env.ONEPLAN_MODELS?.split(" ").map((name) => `${name}.onnx`);
+const names = chosen ?? readdirSync(CORE).filter((name) => name.endsWith(".onnx"));
 assert.ok(names.length, `there are no models in ${CORE}`);
 
 const { url, scratch } = await serve();
