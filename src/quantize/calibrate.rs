@@ -20,6 +20,7 @@ const TRIAL: Allowance = Allowance { cases: 128, work: 8 << 30, elements: 1 << 2
 /// Each such run crosses the model, so beyond this many tensors the cases thin out in proportion.
 /// Their number times the tensors' then stays the same, and the time grows as the depth does.
 const TENSORS_AT_FULL_TRIAL: usize = 48;
+const TRIAL_BATCHES: usize = 2;
 
 pub struct Calibration<'a> {
     pub model: &'a Model,
@@ -40,10 +41,12 @@ impl Calibration<'_> {
         let backwards: Vec<_> = self.cases.calls.iter().rev().cloned().collect();
         let tensors = choices.iter().filter(|choices| choices.len() > 1).count();
         let cases = (TRIAL.cases * TENSORS_AT_FULL_TRIAL).div_ceil(tensors).min(TRIAL.cases);
-        let batches = [(&self.cases.calls, SURVEY), (&backwards, Allowance { cases, ..TRIAL })]
-            .map(|(calls, allowance)| {
-                self.samples.batches(self.samples.affordable(calls, allowance))
-            });
+        let surveyed = self.samples.affordable(&self.cases.calls, SURVEY);
+        let tried = self.samples.affordable(&backwards, Allowance { cases, ..TRIAL });
+        // However few they are, they stay in several batches, since batches run side by side.
+        let tried = tried.chunks(cases.div_ceil(TRIAL_BATCHES));
+        let tried = tried.flat_map(|calls| self.samples.batches(calls));
+        let batches = [self.samples.batches(surveyed), tried.collect()];
         let [mut survey, mut trial] =
             batches.each_ref().map(|batches| Stream::new(self.model, batches));
         let expected = trial.clone().finish();

@@ -202,7 +202,7 @@ test("the weights are held once while they load, and not at all afterwards", asy
 
 test("a device with too few threads or too little memory is named as the cause", async () => {
   const page = await open();
-  const compiled = compileInto(scratch, join(REPOSITORY, "tests", "models", "no-encoder.onnx"));
+  const compiled = compileInto(scratch, join(REPOSITORY, "plans", "connect4.onnx"));
   const messages = await page.evaluate(async (compiled) => {
     const { load } = await import("oneplan");
     const [small, full] = [await newDevice(), await newDevice()];
