@@ -164,8 +164,9 @@ def hub(arguments: argparse.Namespace) -> None:
             fetch(name, path.parent, dynamo=arguments.dynamo)
         print(name, flush=True)
         verify = ["verify", path.with_suffix(".plan.json"), "--input", path.with_suffix(".jsonl")]
+        tokens = onnx.load(path).graph.input[0].type.tensor_type.shape.dim[1].dim_param
         commands = [
-            [arguments.oneplan, "compile", path, "--dim", "length=512"],
+            [arguments.oneplan, "compile", path, "--dim", f"{tokens}=512"],
             [arguments.oneplan, *verify],
         ]
         failed += any(subprocess.run(command, check=False).returncode for command in commands)

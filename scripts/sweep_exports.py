@@ -25,7 +25,7 @@ import onnxruntime as ort
 import torch
 from torch import Tensor, nn
 
-BOUNDS = ["--dim", "slots=6", "--dim", "letters=8"]
+BOUNDS = {"slots": 6, "letters": 8}
 STORAGES = ["float", "float", "f16", "whole-f16", "int8", "dynamic", "nbits", "ternary", "external"]
 
 
@@ -249,8 +249,11 @@ def make(recipe: Recipe, path: Path) -> None:
 
 def failure(oneplan: Path, path: Path) -> str:
     plan, cases = path.with_suffix(".plan.json"), path.with_suffix(".jsonl")
+    inputs = onnx.load(path, load_external_data=False).graph.input
+    axes = {dim.dim_param for value in inputs for dim in value.type.tensor_type.shape.dim}
+    bounds = [f"--dim={name}={most}" for name, most in BOUNDS.items() if name in axes]
     commands: list[list[str | Path]] = [
-        ["compile", path, *BOUNDS],
+        ["compile", path, *bounds],
         ["verify", plan, "--input", cases],
     ]
     for command in commands:

@@ -211,3 +211,18 @@ fn times_each_dispatch() {
     assert_eq!(player.profile(&call(&[1, 1], 0)).unwrap().len(), 2);
     assert!(matches!(player.time(&call(&[0; 10], 0)), Err(Error::Unsupported)));
 }
+
+#[test]
+fn a_device_that_is_too_small_for_every_variant_is_told_which_limit_it_lacks() {
+    let mut plan = plan();
+    for variant in &mut plan.variants {
+        variant.limits.insert("maxComputeInvocationsPerWorkgroup".into(), 256);
+    }
+    let adapter = Gpu::adapter().unwrap();
+    let required_limits =
+        wgpu::Limits { max_compute_invocations_per_workgroup: 128, ..Default::default() };
+    let descriptor = wgpu::DeviceDescriptor { required_limits, ..Default::default() };
+    let (device, queue) = pollster::block_on(adapter.request_device(&descriptor)).unwrap();
+    let error = Player::load(&Gpu::borrowing(&device, &queue), plan, &FILES).err().unwrap();
+    assert!(error.to_string().contains(r#""maxComputeInvocationsPerWorkgroup" of 256, not 128"#));
+}

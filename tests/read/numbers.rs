@@ -4,9 +4,10 @@ use fastrand::Rng;
 use ndarray::{Array2, s};
 use oneplan::graph::slice_range;
 use oneplan::numeric::{Arithmetic, Panels, matmul, rows};
+use oneplan::reference::Interpreter;
 use oneplan::tensor::{Dtype, Tensor};
 
-use crate::common::assert_close;
+use crate::common::{assert_close, sketch};
 
 #[test]
 fn products_agree_with_the_plain_loop_and_the_reproducible_one_exactly() {
@@ -66,5 +67,17 @@ fn integers_survive_storing() {
             Tensor::ints(&[3, 5], (0..15).map(|_| dtype.wrap(random.i64(..))).collect(), dtype);
         assert_eq!(tensor.to_stored().bytes.len(), (15 * dtype.bits()).div_ceil(8));
         assert_eq!(tensor.to_stored().decode(), tensor);
+    }
+}
+
+#[test]
+fn a_constant_row_is_its_own_mean_however_the_norm_is_spelled() {
+    let rows = "ids = Input {1,50} \n one = Gather [50,1] ids \n wide = Expand one {1,50,42} \n x = Mul wide 30.0";
+    let fused = "y = LayerNormalization x [42] epsilon=1e-12";
+    let spelled = "mean = ReduceMean x axes={2} \n y = Sub x mean";
+    for norm in [fused, spelled] {
+        let interpreter = Interpreter::new(&sketch::graph(&format!("{rows} \n {norm}"))).unwrap();
+        let outputs = interpreter.run(&[Tensor::ints(&[1, 50], (0..50).collect(), Dtype::I64)]);
+        assert_eq!(outputs.unwrap(), [Tensor::floats(&[1, 50, 42], vec![0.0; 2100])], "{norm}");
     }
 }

@@ -8,6 +8,7 @@ const picker = byId<HTMLInputElement>("files");
 const boundsField = byId<HTMLInputElement>("bounds");
 let files: File[] = [];
 let worker: Worker | undefined;
+let lastName: string | undefined;
 
 function showVerdict(className: string, heading: string, ...details: string[]) {
   const verdict = Object.assign(byId("verdict"), { hidden: false, className: `card ${className}` });
@@ -40,8 +41,12 @@ function show(name: string, verdict: Verdict) {
 }
 
 function compileFiles() {
-  if (!files.length || !boundsField.reportValidity()) return;
+  if (!files.length) return;
   const model = files.find(({ name }) => /\.onnx$/i.test(name)) ?? files[0];
+  // Another model has other axes, and a bound that names none of them is an error.
+  if (lastName && lastName != model.name) boundsField.value = "";
+  lastName = model.name;
+  if (!boundsField.reportValidity()) return;
   const pairs = [...boundsField.value.matchAll(/([^=,]+)=\s*(\d+)/g)].map(
     ([, name, bound]) => [name.trim(), Number(bound)] as const,
   );

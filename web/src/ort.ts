@@ -31,13 +31,19 @@ function widenHalf(bits: number) {
 const floats = ({ data }: Tensor) =>
   data instanceof Uint16Array ? Float32Array.from(data, widenHalf) : (data as Float32Array);
 
-export async function startOrt([plan, fetchFiles]: Bundle, _: unknown, owned: Owned): Promise<Engine> {
-  if (plan.options?.pool || plan.options?.normalize)
-    fail("no-fallback", "the plan pools or normalises, and its ONNX file does not");
+/** Apart from the engine, whose closures would keep the files alive. */
+async function createSession([plan, fetchFiles]: Bundle) {
   const unavailable = (error: unknown) => fail("no-fallback", error);
   const [ort, ...files] = await Promise.all([import("onnxruntime-web/wasm").catch(unavailable), ...fetchFiles()]);
   const externalData = plan.files.map(({ path }, index) => ({ path, data: files[index] })).slice(1);
-  const session = await ort.InferenceSession.create(files[0], { ...SESSION, externalData }).catch(unavailable);
+  return { ort, session: await ort.InferenceSession.create(files[0], { ...SESSION, externalData }).catch(unavailable) };
+}
+
+export async function startOrt(bundle: Bundle, _: unknown, owned: Owned): Promise<Engine> {
+  const [plan] = bundle;
+  if (plan.options?.pool || plan.options?.normalize)
+    fail("no-fallback", "the plan pools or normalises, and its ONNX file does not");
+  const { ort, session } = await createSession(bundle);
 
   let running: Promise<unknown> = Promise.resolve();
   let released = false;

@@ -94,6 +94,8 @@ test("a dropped file gets its verdict, layers and plan", async () => {
   await page.getByLabel("Bounds").fill("length=20, slots=5, letters=7");
   await page.keyboard.press("Enter");
   await page.getByText("explicit-masks.onnx compiles").waitFor();
+  await page.locator("#files").setInputFiles(join(REPOSITORY, "tests", "models", "no-encoder.onnx"));
+  await page.getByText("no-encoder.onnx compiles").waitFor();
 
   await page
     .locator("#files")

@@ -109,9 +109,6 @@ test("no commands pile up, whatever the sizes of calls", async () => {
 
 test("a call has as many submits as its plan asks for, and Chromium gets no others", async () => {
   const page = await open();
-  const plan = JSON.parse(conformance("changes.plan.json")) as Plan;
-  plan.variants[0].submits = [[1], "*", [1]];
-  await page.route("**/changes.plan.json", (route) => route.fulfill({ json: plan }));
   const outcomes = await page.evaluate(async () => {
     const model = await loadPlan("changes");
     const submit = Reflect.get(GPUQueue.prototype, "submit");

@@ -4,7 +4,6 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { after } from "node:test";
 import { PAGE, scratchFolder, type Site } from "./server.js";
 
 const PREFERENCES = {
@@ -43,9 +42,9 @@ export async function inFirefox<Argument, Result>(
   );
   writeFileSync(join(profile, "user.js"), lines.join("\n"));
   const args = ["--headless", "--no-remote", "--profile", profile, `${site.url}scratch/firefox.html`];
-  const browser = spawn(process.env.FIREFOX ?? "firefox", args, { stdio: "ignore" });
+  // In a process group of its own, since the command may be a script that would leave the browser running.
+  const browser = spawn(process.env.FIREFOX ?? "firefox", args, { stdio: "ignore", detached: true });
   const exit = once(browser, "exit");
-  after(() => browser.kill());
   try {
     const early = exit.then(() => Promise.reject(Error("Firefox ended before the page reported")));
     const report = once(site.reports, "report", { signal: AbortSignal.timeout(240_000) });
@@ -54,7 +53,7 @@ export async function inFirefox<Argument, Result>(
     if (error) throw Error(`in Firefox: ${error}`);
     return result;
   } finally {
-    browser.kill();
+    if (browser.pid && browser.exitCode === null) process.kill(-browser.pid, "SIGKILL");
     await exit;
   }
 }
