@@ -21,12 +21,12 @@ fn blocks<'a>(document: &'a str, language: &str) -> Vec<&'a str> {
     fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
 }
 
-/// The README and each page of the manual.
+/// The READMEs and each page of the manual.
 fn documents() -> Vec<(PathBuf, String)> {
     let pages = std::fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
     let pages = pages.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
     let read = |path: PathBuf| (path.clone(), std::fs::read_to_string(path).unwrap());
-    pages.chain([repository("README.md")]).map(read).collect()
+    pages.chain(["README.md", "web/README.md"].map(repository)).map(read).collect()
 }
 
 /// A folder with the example model, and a small stand-in for each file that a reader would bring.
@@ -62,7 +62,7 @@ fn every_command_in_the_manual_works() {
             (printed, commands) = (printed + &ran.out, commands + 1);
         }
         let picks = printed.contains(r#""option":"column 3""#);
-        assert_eq!(picks, path.ends_with("README.md") || path.ends_with("cli.md"), "{path:?}");
+        assert_eq!(picks, path == repository("README.md") || path.ends_with("cli.md"), "{path:?}");
     }
     assert!(commands >= 15, "only {commands} commands were found");
 }

@@ -17,8 +17,8 @@ const app = scratchFolder();
 const run = (cwd: string, program: string, ...args: string[]) => execFileSync(program, args, { cwd, encoding: "utf8" });
 const write = (name: string, text: string) => writeFileSync(join(app, name), text);
 
-/** Every JavaScript block of the README and the manual. */
-const SNIPPETS = ["README.md", ...readdirSync(join(REPOSITORY, "docs")).map((name) => `docs/${name}`)]
+/** Every JavaScript block of the READMEs and the manual. */
+const SNIPPETS = ["README.md", "web/README.md", ...readdirSync(join(REPOSITORY, "docs")).map((name) => `docs/${name}`)]
   .filter((page) => page.endsWith(".md"))
   .flatMap((page) => [...readFileSync(join(REPOSITORY, page), "utf8").matchAll(/^```js\n(.*?)^```/gms)])
   .map(([, code]) => code);
