@@ -104,7 +104,8 @@ test("no commands pile up, whatever the sizes of calls", async () => {
     }
     return found;
   });
-  assert.deepEqual([most, wrong], [1, 0]);
+  // One call is recorded ahead, and this plan gives it up to three submits.
+  assert.deepEqual([most, wrong], [3, 0]);
 });
 
 test("a call has as many submits as its plan asks for, and Chromium gets no others", async () => {
