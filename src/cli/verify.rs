@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use itertools::Itertools;
 use oneplan::cases::{Trials, Worst};
 use oneplan::error::Quoted;
+use oneplan::graph::Graph;
 use oneplan::{Options, Oracle};
 use oneplan_format::{Plan, Tensor, Variant};
 use oneplan_runtime::{Error, Gpu, Player};
@@ -113,7 +114,9 @@ pub fn run(args: Args) -> Result<Verdict> {
         }
         ensure!(all.cases > 0, "{input:?} holds no cases");
     } else {
-        play(generated(&source)?)?;
+        let graph = source.graph()?;
+        _ = oracle.set(source.oracle(&graph)?);
+        play(generated(&source.plan, &graph)?)?;
     }
     drop(player);
 
@@ -128,12 +131,11 @@ pub fn run(args: Args) -> Result<Verdict> {
 }
 
 /// The self-check's cases, the smallest call, and for each variant one as large as its probe.
-fn generated(source: &Source) -> Result<Vec<Ready>> {
-    let (plan, graph) = (&source.plan, source.graph()?);
+fn generated(plan: &Plan, graph: &Graph) -> Result<Vec<Ready>> {
     // The layers only say which rows to expect, so a model that is now refused is still verified.
-    let model = oneplan::recognise::recognise(&graph, &Options::of(plan)?.bounds).ok();
+    let model = oneplan::recognise::recognise(graph, &Options::of(plan)?.bounds).ok();
     let probed = plan.variants.iter().map(|variant| variant.probe.dims.clone());
-    let trials = Trials::new(&graph, &plan.dims, &plan.inputs, model.as_ref());
+    let trials = Trials::new(graph, &plan.dims, &plan.inputs, model.as_ref());
     let calls = trials.calls(LONG, probed.chain([vec![1; plan.dims.len()]]));
     let case = |(call, line)| Ready { line, call, question: None, copies: 1, expected: Vec::new() };
     Ok(calls.into_iter().zip(1..).map(case).collect())

@@ -83,14 +83,12 @@ impl<'m> Capacity<'m> {
     pub fn submits(&self) -> Option<Count> {
         /// Counting multiplications by the thousand keeps the plan's numbers within 32 bits.
         const UNIT: u64 = 1024;
-        let most = self.model.layers.iter().map(|layer| {
-            let each_row = layer.work_per_row().at(&maxima(self.model));
-            (self.most(&layer.rows) as u64).saturating_mul(each_row as u64)
-        });
-        let most = most.fold(0, u64::saturating_add);
-        let mut terms = BTreeMap::<Size, u64>::new();
+        let maxima = maxima(self.model);
+        let (mut most, mut terms) = (0_u64, BTreeMap::<Size, u64>::new());
         for layer in &self.model.layers {
             let (rows, each_row) = (&layer.rows, layer.work_per_row());
+            let work = (self.most(rows) as u64).saturating_mul(each_row.at(&maxima) as u64);
+            most = most.saturating_add(work);
             let dims = rows.dims().iter().chain(each_row.dims());
             let dims = dims.fold(Size::ONE, |size, &dim| &size * &Size::dim(dim));
             *terms.entry(dims).or_default() += rows.factor() as u64 * each_row.factor() as u64;

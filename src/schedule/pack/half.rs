@@ -11,17 +11,20 @@ use crate::weight::{Recipe, Weight};
 pub const HALF_SCALE: f32 = 1024.0;
 
 pub fn fits(matrix: &Weight, precision: Precision) -> bool {
-    let is_in_range = |value: &f32| value.abs() <= f16::MAX.to_f32() / HALF_SCALE;
-    (precision == Precision::F16 || is_stored_as_half(matrix))
-        && matrix.floats().iter().all(is_in_range)
+    (precision == Precision::F16 || is_stored_as_half(matrix)) && is_in_range(&matrix.floats())
+}
+
+fn is_in_range(values: &[f32]) -> bool {
+    values.iter().all(|value| value.abs() <= f16::MAX.to_f32() / HALF_SCALE)
 }
 
 /// The model that a plan of [`Precision::F16`] computes.
 pub fn rounded(model: &Model) -> Model {
     let mut model = model.clone();
     for matrix in model.layers.iter_mut().filter_map(|layer| layer.kind.matrix_mut()) {
-        if matrix.quantized().is_none() && fits(matrix, Precision::F16) {
-            let halves = matrix.floats().into_iter().flat_map(|x| f16::from_f32(x).to_le_bytes());
+        let floats = matrix.quantized().is_none().then(|| matrix.floats());
+        if let Some(floats) = floats.filter(|floats| is_in_range(floats)) {
+            let halves = floats.into_iter().flat_map(|x| f16::from_f32(x).to_le_bytes());
             let (shape, bytes) = (matrix.shape.clone(), halves.collect());
             *matrix =
                 Stored { name: "".into(), dtype: Dtype::F16, shape, bytes, place: None }.into();
