@@ -69,16 +69,6 @@ need_firefox() {
     export FIREFOX
 }
 
-# Sets ONEPLAN_ZOO to this folder.
-need_zoo() {
-    if [ ! -f "$1/connect4/positions.jsonl" ]; then
-        echo "The zoo is missing from '$1'. Usage: $0 ZOO" >&2
-        exit 2
-    fi
-    ONEPLAN_ZOO=$(cd "$1" && pwd)
-    export ONEPLAN_ZOO
-}
-
 # Puts a Python with the packages of these requirement files first on the path.
 need_python() {
     [ -x "$tools/python/bin/pip" ] || python3 -m venv "$tools/python" || give_up "Python 3.11 or later"

@@ -38,8 +38,7 @@ fn changes(compiled: &Compiled, folder: &Path) -> Vec<String> {
         Ok(old) => plan_changes(&old, &compiled.plan, compiled.sources),
         Err(why) => return vec![why],
     };
-    let tokenizer = compiled.plan.tokenizer_file().zip(compiled.tokenizer.as_ref());
-    for (file, fresh) in compiled.plan.files.iter().zip(&compiled.files).chain(tokenizer) {
+    for (file, fresh) in compiled.contents() {
         match read(&file.path) {
             Ok(bytes) if file.check(&bytes).is_ok() => {}
             Ok(bytes) => changes.push(file_change(file, &bytes, fresh)),

@@ -92,10 +92,15 @@ impl Compiled {
         json::spell(&self.plan)
     }
 
+    /// Each file that the plan names, with its contents: the model's own first, its tokenizer last.
+    pub fn contents(&self) -> impl Iterator<Item = (&File, &Bytes)> {
+        let tokenizer = self.plan.tokenizer_file().zip(self.tokenizer.as_ref());
+        self.plan.files.iter().zip(&self.files).chain(tokenizer)
+    }
+
     /// The name and contents of each file that compiling made, the plan last.
     pub fn generated(&self) -> Vec<(String, Bytes)> {
-        let files = self.plan.files.iter().zip(&self.files).skip(self.sources);
-        let files = files.chain(self.plan.tokenizer_file().zip(self.tokenizer.as_ref()));
+        let files = self.contents().skip(self.sources);
         let files = files.map(|(file, bytes)| (file.path.clone(), bytes.clone()));
         files.chain([(self.plan_name(), self.plan_json().into())]).collect()
     }

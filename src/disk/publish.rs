@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
 use oneplan_format::Plan;
 
 use super::write_files;
@@ -19,40 +20,42 @@ impl Compiled {
     /// Writes the plan and its files, sparing `inputs`, and returns the plan's path.
     /// A plan cannot point outside its folder, so the model goes there too unless it is there.
     pub fn write(&self, folder: &Path, existing: Existing, inputs: &[PathBuf]) -> Result<PathBuf> {
-        write_files(folder, || {
-            let holds =
-                |name: &str, bytes: &[u8]| load(&folder.join(name)).is_ok_and(|b| b == bytes);
-            let sources = self.plan.files.iter().zip(&self.files).take(self.sources);
-            let mut files =
-                Vec::from_iter(sources.map(|(file, bytes)| (file.path.clone(), bytes.clone())));
-            let generated = self.generated();
-            if let Some((name, _)) =
-                generated.iter().find(|(name, _)| files.iter().any(|file| file.0 == *name))
-            {
-                return Err(overwrites(&folder.join(name)));
-            }
-            files.extend(generated);
-            files.retain(|(name, bytes)| !holds(name, bytes));
-
-            let is_model_there = files.iter().all(|(name, _)| *name != self.plan.files[0].path);
-            let earlier = self.earlier_output(folder, is_model_there);
-            for (name, _) in &files {
-                let path = folder.join(name);
-                self.unaccounted
-                    .iter()
-                    .filter(|file| file.path == *name)
-                    .try_for_each(|file| file.accounted())?;
-                refuse_to_overwrite(&path, inputs)?;
-                if existing == Existing::Keep
-                    && path.symlink_metadata().is_ok()
-                    && !earlier.contains(name)
-                {
-                    return Err(occupied(&path));
-                }
-            }
-            Ok(files.into_iter().map(|(name, bytes)| (PathBuf::from(name), bytes)).collect())
-        })?;
+        write_files(folder, || self.files_to_write(folder, existing, inputs))?;
         Ok(folder.join(self.plan_name()))
+    }
+
+    /// The files that the folder lacks, or an error if one of them may not go there.
+    fn files_to_write(
+        &self,
+        folder: &Path,
+        existing: Existing,
+        inputs: &[PathBuf],
+    ) -> Result<Vec<(PathBuf, Bytes)>> {
+        let sources = self.contents().take(self.sources);
+        let mut files =
+            Vec::from_iter(sources.map(|(file, bytes)| (file.path.clone(), bytes.clone())));
+        let generated = self.generated();
+        if let Some((name, _)) =
+            generated.iter().find(|(name, _)| files.iter().any(|file| file.0 == *name))
+        {
+            return Err(overwrites(&folder.join(name)));
+        }
+        files.extend(generated);
+        files.retain(|(name, bytes)| !load(&folder.join(name)).is_ok_and(|held| held == bytes));
+
+        let is_model_there = files.iter().all(|(name, _)| *name != self.plan.files[0].path);
+        let earlier = self.earlier_output(folder, is_model_there);
+        for (name, _) in &files {
+            let path = folder.join(name);
+            let mut unaccounted = self.unaccounted.iter().filter(|file| file.path == *name);
+            unaccounted.try_for_each(|file| file.accounted())?;
+            refuse_to_overwrite(&path, inputs)?;
+            let is_in_the_way = path.symlink_metadata().is_ok() && !earlier.contains(name);
+            if is_in_the_way && existing == Existing::Keep {
+                return Err(occupied(&path));
+            }
+        }
+        Ok(files.into_iter().map(|(name, bytes)| (name.into(), bytes)).collect())
     }
 
     /// The names of the files that compiling this model left in the folder, and that nobody has
@@ -65,9 +68,9 @@ impl Compiled {
         };
         let plan = read(&self.plan_name()).and_then(|bytes| Plan::parse(&bytes).ok());
         let Some(plan) = plan.filter(is_this_model) else { return Vec::new() };
-        let generated = self.generated();
+        let generated = || self.contents().skip(self.sources);
         let listed = plan.files.iter().chain(plan.tokenizer_file());
-        let own = listed.filter(|file| generated.iter().any(|(name, _)| *name == file.path));
+        let own = listed.filter(|file| generated().any(|(new, _)| new.path == file.path));
         let intact =
             own.filter(|file| read(&file.path).is_some_and(|bytes| file.check(&bytes).is_ok()));
         intact.map(|file| file.path.clone()).chain([self.plan_name()]).collect()

@@ -48,8 +48,7 @@ impl<'a> Files<'a> {
 
     /// Whether a tensor lies in an external file that is open already.
     pub fn holds(&self, tensor: &proto::Tensor) -> bool {
-        let mut locations = tensor.external_data.iter().filter(|entry| entry.key == "location");
-        let path = locations.next_back().and_then(|location| confined(&location.value));
+        let path = entry(tensor, "location").and_then(confined);
         tensor.is_external && path.is_some_and(|path| self.index_by_path.contains_key(&path))
     }
 
@@ -63,17 +62,16 @@ impl<'a> Files<'a> {
     /// The data of an external tensor. Without a stated length it has the `needed` bytes.
     pub fn external(&mut self, tensor: &proto::Tensor, needed: usize) -> Result<(Bytes, Place)> {
         let name = Quoted(&tensor.name);
-        let entry = |key| tensor.external_data.iter().rfind(|entry| entry.key == key);
-        let number = |key, default| match entry(key) {
+        let number = |key, default| match entry(tensor, key) {
             None => Ok(default),
-            Some(entry) => entry.value.parse::<usize>().map_err(|_| {
-                malformed(format!("tensor {name} has the external {key} {}", Quoted(&entry.value)))
+            Some(text) => text.parse::<usize>().map_err(|_| {
+                malformed(format!("tensor {name} has the external {key} {}", Quoted(text)))
             }),
         };
         let (offset, length) = (number("offset", 0)?, number("length", needed)?);
-        let location = entry("location")
+        let location = entry(tensor, "location")
             .ok_or_else(|| malformed(format!("external tensor {name} has no location")))?;
-        let file = self.open(&location.value)?;
+        let file = self.open(location)?;
 
         let File { path, bytes, .. } = &self.opened[file];
         let end = offset.saturating_add(length);
@@ -108,6 +106,11 @@ impl<'a> Files<'a> {
         self.opened.push(File { path, bytes, stray_bytes: 0 });
         Ok(self.opened.len() - 1)
     }
+}
+
+/// What an external tensor says under a key. The last of several entries counts.
+fn entry<'t>(tensor: &'t proto::Tensor, key: &str) -> Option<&'t str> {
+    tensor.external_data.iter().rfind(|entry| entry.key == key).map(|entry| &*entry.value)
 }
 
 /// The path in its plainest spelling, if it stays inside a folder on every operating system.
