@@ -2,9 +2,9 @@
 
 use std::fmt;
 
+use oneplan_layers::Origin;
+pub use oneplan_layers::Quoted;
 use serde::Serialize;
-
-use crate::graph::Origin;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -64,18 +64,5 @@ impl fmt::Display for Refusal {
             write!(f, "\n  at: {node}\n  closest pattern: {closest}")?;
         }
         write!(f, "\n  difference: {}\n  remedy: {}", self.difference, self.remedy)
-    }
-}
-
-/// Shows text from a model in quotes, with control characters escaped and long text cut short.
-pub struct Quoted<'a>(pub &'a str);
-
-impl fmt::Display for Quoted<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        const MOST_CHARACTERS: usize = 120;
-        match self.0.char_indices().nth(MOST_CHARACTERS) {
-            Some((cut, _)) => write!(f, "{:?}...", &self.0[..cut]),
-            None => write!(f, "{:?}", self.0),
-        }
     }
 }

@@ -7,12 +7,6 @@
 pub mod cases;
 pub mod error;
 pub mod graph;
-pub mod layers;
-pub mod numeric;
-pub mod scalar;
-pub mod size;
-pub mod tensor;
-pub mod weight;
 
 pub mod read;
 pub mod reference;
@@ -34,6 +28,7 @@ pub use compile::*;
 #[cfg(not(target_family = "wasm"))]
 pub use disk::*;
 pub use error::{Error, Refusal, Result};
+pub use oneplan_layers as layers;
 
 /// The Rust in these documents runs as tests.
 #[cfg(doctest)]

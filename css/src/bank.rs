@@ -5,8 +5,8 @@
 use itertools::{Itertools, izip};
 
 use crate::font::settings;
+use crate::geometry::{BankUse, Geometry};
 use crate::relay::MOST_RELAYED;
-use crate::shape::{Role, Shape};
 use crate::step::{Bound, EARLY, Fault, magnitudes};
 use crate::{Expr, Machine, Result, Value, at_most};
 
@@ -16,7 +16,7 @@ pub struct Bank(usize);
 
 #[derive(Clone)]
 pub struct Contents {
-    shape: Shape,
+    geometry: Geometry,
     /// The step that writes it.
     pub step: usize,
     ranges: Vec<f32>,
@@ -25,31 +25,33 @@ pub struct Contents {
 impl Machine {
     /// Keeps `x` for each of `rows` rows.
     /// The page stops with a message if a channel's size is ever beyond its range.
-    pub fn store(&mut self, x: Value, rows: usize, role: Role, ranges: &[f32]) -> Result<Bank> {
+    pub fn store(&mut self, x: Value, rows: usize, usage: BankUse, ranges: &[f32]) -> Result<Bank> {
         at_most(MOST_RELAYED, ranges.len(), "channels in an attention or a kept row")?;
         self.early();
-        let (bank, size) = (self.banks.len(), ranges.len() / role.heads());
-        let mut shapes = self.banks.iter().map(|bank| &bank.shape);
-        let shape =
-            match shapes.find(|shape| (shape.role, shape.rows, shape.size) == (role, rows, size)) {
-                Some(shape) => shape.clone(),
-                None => {
-                    let shape = Shape::new(format!("c{bank}"), role, rows, size, &mut self.fonts)?;
-                    self.css += &shape.css();
-                    shape
-                }
-            };
+        let (bank, size) = (self.banks.len(), ranges.len() / usage.heads());
+        let mut geometries = self.banks.iter().map(|bank| &bank.geometry);
+        let geometry = match geometries
+            .find(|geometry| (geometry.usage, geometry.rows, geometry.size) == (usage, rows, size))
+        {
+            Some(geometry) => geometry.clone(),
+            None => {
+                let geometry =
+                    Geometry::new(format!("c{bank}"), usage, rows, size, &mut self.fonts)?;
+                self.css += &geometry.css();
+                geometry
+            }
+        };
         let x = self.spelling(x);
         let cells = izip!(x, ranges).map(|(x, &range)| self.pin(x / range)).collect_vec();
         let step = self.step();
         step.raise(Fault::OutOfRange, Expr::from(1).below(Expr::greatest(magnitudes(&cells))));
         step.wake(format_args!("#m{bank}"));
         step.set(format_args!("#m{bank}"), "open", Expr::row());
-        self.css += &shape.puts(bank, &cells);
+        self.css += &geometry.puts(bank, &cells);
         // A chain can only use the anchors that come before it.
-        let is_first = matches!(role, Role::Keys(_));
-        self.relay.add_source(&format!("m{bank}"), &shape.html(bank), is_first);
-        self.banks.push(Contents { shape, step: self.now(), ranges: ranges.to_vec() });
+        let is_first = matches!(usage, BankUse::Keys(_));
+        self.relay.add_source(&format!("m{bank}"), &geometry.html(bank), is_first);
+        self.banks.push(Contents { geometry, step: self.now(), ranges: ranges.to_vec() });
         Ok(Bank(bank))
     }
 
@@ -82,10 +84,10 @@ impl Machine {
         score: impl Fn(usize, Expr) -> (Expr, Expr),
     ) -> Result<Value> {
         self.early();
-        let Contents { shape, ranges, .. } = self.banks[keys.0].clone();
+        let Contents { geometry, ranges, .. } = self.banks[keys.0].clone();
         let query = self.spelling(query);
         let query = izip!(query, ranges).map(|(x, range)| self.pin(x * range));
-        for (head, query) in query.collect_vec().chunks(shape.size).enumerate() {
+        for (head, query) in query.collect_vec().chunks(geometry.size).enumerate() {
             let step = self.step();
             let bound = Bound::above(magnitudes(query), step).size;
             let inputs = settings(query.iter().map(|x| x.clone() / bound.clone()));
@@ -96,7 +98,7 @@ impl Machine {
 
         let weigher = format!("#m{} .weights", values.0);
         self.step().scope.clone_from(&weigher);
-        let dots = self.chained(shape.rows, Expr::var("bound") * shape.unit);
+        let dots = self.chained(geometry.rows, Expr::var("bound") * geometry.unit);
         let scores = dots.into_iter().enumerate().map(|(row, dot)| {
             let (score, counts) = score(row, dot);
             (score, counts * Expr::from(row).below(stored.clone()))
@@ -109,7 +111,7 @@ impl Machine {
 
     /// Wakes a bank and sets the tiles that hold something. Returns the rows that it has by now.
     fn open(&mut self, bank: Bank) -> Expr {
-        let Contents { step, shape: Shape { rows, .. }, .. } = self.banks[bank.0];
+        let Contents { step, geometry: Geometry { rows, .. }, .. } = self.banks[bank.0];
         let stored = if step < self.pass_start { rows.into() } else { Expr::row() + 1 };
         self.step().wake(format_args!("#m{}", bank.0));
         self.step().set(format_args!("#m{}", bank.0), "stored", stored.calc());
@@ -118,8 +120,8 @@ impl Machine {
 
     fn mixed(&mut self, bank: Bank) -> Result<Value> {
         self.open(bank);
-        let Contents { shape, ranges, .. } = self.banks[bank.0].clone();
-        let sums = self.relayed(ranges.len(), shape.unit.into())?;
+        let Contents { geometry, ranges, .. } = self.banks[bank.0].clone();
+        let sums = self.relayed(ranges.len(), geometry.unit.into())?;
         Ok(self.value(izip!(sums, ranges).map(|(sum, range)| sum * range)))
     }
 }

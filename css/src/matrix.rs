@@ -5,7 +5,7 @@
 
 use itertools::{Itertools, MinMaxResult, izip};
 
-use crate::font::{Axis, Face, Layout, Sum, input, letter, ramp, settings};
+use crate::font::{Axis, DesignSpace, Face, Sum, input, letter, ramp, settings};
 use crate::relay::relayed;
 use crate::step::{Bound, magnitudes};
 use crate::{Expr, Machine, Result, Value, at_most, text};
@@ -101,11 +101,11 @@ impl Machine {
         let reach = sums.iter().map(reach).fold(0.0, f32::max);
         let axes = (0..=ranges.len()).map(input).map(Axis::signed).collect();
         let regions = (0..=ranges.len()).map(|axis| vec![ramp(axis)]).collect();
-        let layout = Layout::new(axes, regions, reach)?;
+        let space = DesignSpace::new(axes, regions, reach)?;
         let (unit, is_centred) =
-            (2.0 * layout.unit(), columns.iter().any(|column| column.centre() != 0));
+            (2.0 * space.unit(), columns.iter().any(|column| column.centre() != 0));
         let scales = columns.iter().map(|column| column.scale * unit).collect();
-        Ok(Matrix { face: self.fonts.add(layout, &[sums])?, scales, unit, emphases, is_centred })
+        Ok(Matrix { face: self.fonts.add(space, &[sums])?, scales, unit, emphases, is_centred })
     }
 
     /// The declarations that give `x` to a matrix's font, and the bound that they divide it by.

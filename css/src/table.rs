@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::font::{Axis, Layout, Sum, input, settings};
+use crate::font::{Axis, DesignSpace, Sum, input, settings};
 use crate::matrix::largest;
 use crate::step::Bound;
 use crate::{MOST_OUTPUTS, Machine, Result, Value, at_most};
@@ -21,9 +21,9 @@ impl Machine {
         let axes = [0, 1].map(|axis| Axis { tag: input(axis), range: [0, RANGE as i32] });
         let tent = |axis, digit| (axis, [0, 1, 2].map(|at| (digit + at) as f32 / RANGE as f32));
         let region = |entry| vec![tent(0, entry / BASE), tent(1, entry % BASE)];
-        let layout =
-            Layout::new(axes.into(), (0..entries.min(PAGE)).map(region).collect(), LARGEST)?;
-        let unit = layout.unit();
+        let space =
+            DesignSpace::new(axes.into(), (0..entries.min(PAGE)).map(region).collect(), LARGEST)?;
+        let unit = space.unit();
 
         let scales = channels.iter().map(|all| largest(all) / LARGEST).collect_vec();
         let page = |first: usize| {
@@ -33,7 +33,7 @@ impl Machine {
             };
             channels.iter().zip(&scales).map(sum).collect()
         };
-        let face = self.fonts.add(layout, &(0..entries).step_by(PAGE).map(page).collect_vec())?;
+        let face = self.fonts.add(space, &(0..entries).step_by(PAGE).map(page).collect_vec())?;
 
         let entry = self.spelling(entry).remove(0);
         let entry = self.pin(entry.through("round"));

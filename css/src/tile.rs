@@ -7,7 +7,7 @@ use std::ops::Range;
 use itertools::Itertools;
 
 use crate::Result;
-use crate::font::{Axis, Layout, Sum, input, ramp};
+use crate::font::{Axis, DesignSpace, Sum, input, ramp};
 
 /// The font units that stand for 1.
 const ONE: i16 = 1960;
@@ -19,7 +19,7 @@ pub struct Tile {
 }
 
 /// A font's layout and its page, and what a sum of 1 stands for.
-pub type Products = (Layout, Vec<Sum>, f32);
+pub type Products = (DesignSpace, Vec<Sum>, f32);
 
 /// The tag of a cell's axis.
 pub fn cell_tag(row: usize, channel: usize) -> String {
@@ -50,9 +50,9 @@ impl Tile {
         let lone = (first..axes.len()).chain(0..first).map(|axis| vec![ramp(axis)]);
         let regions = self.cells().enumerate().map(pair).chain(lone).take(sums[0].deltas.len());
         let regions = regions.collect();
-        let layout = Layout::new(axes, regions, f32::from(ONE) * reach as f32)?;
-        let unit = layout.unit() / f32::from(ONE);
-        Ok((layout, sums, unit))
+        let space = DesignSpace::new(axes, regions, f32::from(ONE) * reach as f32)?;
+        let unit = space.unit() / f32::from(ONE);
+        Ok((space, sums, unit))
     }
 
     /// For each row, the dot product of its cells with inputs from -1 to 1.

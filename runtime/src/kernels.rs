@@ -23,7 +23,7 @@ pub(crate) struct Kernels {
 }
 
 /// A dispatch with all that it needs to run.
-pub(crate) struct Step {
+pub(crate) struct BoundDispatch {
     pipeline: ComputePipeline,
     bindings: wgpu::BindGroup,
     workgroups: Vec<Count>,
@@ -109,7 +109,11 @@ impl Kernels {
     }
 
     /// Makes the bind groups of these dispatches. The first buffer holds the call header.
-    pub(crate) fn bind(&self, all: &[Dispatch], buffers: &[wgpu::Buffer]) -> Result<Vec<Step>> {
+    pub(crate) fn bind(
+        &self,
+        all: &[Dispatch],
+        buffers: &[wgpu::Buffer],
+    ) -> Result<Vec<BoundDispatch>> {
         self.build(all);
         let pipelines = all.iter().map(|one| self.pipeline(one).clone().map_err(Error::Rejected));
         let pipelines = pipelines.collect::<Result<Vec<_>>>()?;
@@ -121,7 +125,7 @@ impl Kernels {
             let usage = BufferUsages::UNIFORM | BufferUsages::COPY_DST;
             let arguments = self.gpu.buffer(4 * words.len() as u64, usage);
             self.gpu.queue.write_buffer(&arguments, 0, bytemuck::cast_slice(&words));
-            let step = |(index, (dispatch, pipeline)): (usize, (&Dispatch, ComputePipeline))| {
+            let bound = |(index, (dispatch, pipeline)): (usize, (&Dispatch, ComputePipeline))| {
                 let Dispatch(_, bound, _, workgroups, when) = dispatch;
                 let header = part(&buffers[0], 0, HEADER_WORDS * 4);
                 let uniform = [header, part(&arguments, index * ARGUMENT_BYTES, ARGUMENT_BYTES)];
@@ -133,25 +137,25 @@ impl Kernels {
                     layout: &pipeline.get_bind_group_layout(0),
                     entries: &entries.map(entry).collect::<Vec<_>>(),
                 });
-                Step { pipeline, bindings, workgroups: workgroups.clone(), when: *when }
+                BoundDispatch { pipeline, bindings, workgroups: workgroups.clone(), when: *when }
             };
-            all.iter().zip(pipelines).enumerate().map(step).collect()
+            all.iter().zip(pipelines).enumerate().map(bound).collect()
         })
     }
 }
 
 pub(crate) fn record_pass<'a>(
     gpu: &Gpu,
-    steps: impl IntoIterator<Item = &'a Step>,
+    dispatches: impl IntoIterator<Item = &'a BoundDispatch>,
     dims: &[u32],
     pass: &wgpu::ComputePassDescriptor,
 ) -> wgpu::CommandEncoder {
     let mut encoder = gpu.device.create_command_encoder(&Default::default());
     let mut pass = encoder.begin_compute_pass(pass);
-    for step in steps {
-        let along = |axis: usize| step.workgroups.get(axis).map_or(1, |count| count.at(dims));
-        pass.set_pipeline(&step.pipeline);
-        pass.set_bind_group(0, &step.bindings, &[]);
+    for bound in dispatches {
+        let along = |axis: usize| bound.workgroups.get(axis).map_or(1, |count| count.at(dims));
+        pass.set_pipeline(&bound.pipeline);
+        pass.set_bind_group(0, &bound.bindings, &[]);
         pass.dispatch_workgroups(along(0), along(1), along(2));
     }
     drop(pass);

@@ -31,8 +31,8 @@ pub(crate) fn load(
     hashed?;
     let buffers = buffers?;
 
-    let steps = kernels.bind(&plan.load.dispatches, &buffers)?;
-    let record = || record_pass(gpu, &steps, &[0; HEADER_WORDS], &Default::default());
+    let dispatches = kernels.bind(&plan.load.dispatches, &buffers)?;
+    let record = || record_pass(gpu, &dispatches, &[0; HEADER_WORDS], &Default::default());
     gpu.guarded(|| gpu.queue.submit([record().finish()]))?;
     Ok((kernels, buffers[2..2 + plan.load.buffers.len()].to_vec()))
 }

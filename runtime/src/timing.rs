@@ -22,7 +22,7 @@ impl Player {
         self.measure(call, 1)
     }
 
-    fn measure(&mut self, call: &Call, steps_a_pass: usize) -> Result<Vec<Duration>> {
+    fn measure(&mut self, call: &Call, dispatches_a_pass: usize) -> Result<Vec<Duration>> {
         self.plan.check(call)?;
         let (index, batch) = pollster::block_on(self.select(&call.dims, Wait::Here))?;
         let gpu = &self.gpu.clone();
@@ -32,21 +32,21 @@ impl Player {
         }
         self.previous = None;
         let (changed, built) = (self.changed(index, call), self.built(index)?);
-        let passes = built.steps.chunks(steps_a_pass);
+        let passes = built.dispatches.chunks(dispatches_a_pass);
         let (count, bytes) = (2 * passes.len() as u32, 16 * passes.len() as u64);
         let read_back = gpu.guarded(|| {
             let queries = wgpu::QuerySetDescriptor { label: None, ty: QueryType::Timestamp, count };
             let query_set = &gpu.device.create_query_set(&queries);
             let resolved = gpu.buffer(bytes, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC);
             let read_back = gpu.buffer(bytes, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
-            let timed = passes.zip(0..).map(|(steps, pass)| {
+            let timed = passes.zip(0..).map(|(dispatches, pass)| {
                 let timestamp_writes = Some(wgpu::ComputePassTimestampWrites {
                     query_set,
                     beginning_of_pass_write_index: Some(2 * pass),
                     end_of_pass_write_index: Some(2 * pass + 1),
                 });
                 let pass = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
-                record_pass(gpu, steps, &call.dims, &pass).finish()
+                record_pass(gpu, dispatches, &call.dims, &pass).finish()
             });
             let timed: Vec<_> = timed.collect();
             let mut encoder = gpu.device.create_command_encoder(&Default::default());

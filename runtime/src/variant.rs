@@ -4,7 +4,7 @@ use oneplan_format::{CALL_BUFFER, Call, Count, HEADER_WORDS, RESULT_BUFFER, Vari
 use wgpu::BufferUsages;
 
 use crate::gpu::Wait;
-use crate::kernels::{Kernels, Step, record_pass};
+use crate::kernels::{BoundDispatch, Kernels, record_pass};
 use crate::{Gpu, Result, load};
 
 pub(crate) struct Built {
@@ -13,7 +13,7 @@ pub(crate) struct Built {
     result: wgpu::Buffer,
     /// Absent while a call uses it, so that a failed or cancelled call leaves nothing behind.
     next: Option<Next>,
-    pub(crate) steps: Vec<Step>,
+    pub(crate) dispatches: Vec<BoundDispatch>,
     submits: Option<Count>,
 }
 
@@ -33,14 +33,15 @@ impl Built {
         variant: &Variant,
     ) -> Result<Self> {
         let own = gpu.guarded(|| load::allocate(gpu, &variant.buffers))?;
-        let steps = kernels.bind(&variant.dispatches, &[&own[..2], shared, &own[2..]].concat())?;
+        let dispatches =
+            kernels.bind(&variant.dispatches, &[&own[..2], shared, &own[2..]].concat())?;
         let (call, result) = (own[CALL_BUFFER].clone(), own[RESULT_BUFFER].clone());
         Ok(Self {
             gpu: gpu.clone(),
             call,
             result,
             next: None,
-            steps,
+            dispatches,
             submits: variant.submits.clone(),
         })
     }
@@ -62,11 +63,11 @@ impl Built {
         finish: impl FnOnce(&mut wgpu::CommandEncoder),
     ) -> Vec<wgpu::CommandBuffer> {
         let submits = self.submits.as_ref().map_or(1, |count| count.at(dims).max(1));
-        let is_due = |step: &&Step| step.when.is_none_or(|when| when & changed != 0);
-        let pass = |steps: &[Step]| {
-            record_pass(&self.gpu, steps.iter().filter(is_due), dims, &Default::default())
+        let is_due = |bound: &&BoundDispatch| bound.when.is_none_or(|when| when & changed != 0);
+        let pass = |dispatches: &[BoundDispatch]| {
+            record_pass(&self.gpu, dispatches.iter().filter(is_due), dims, &Default::default())
         };
-        let shares = self.steps.chunks((self.steps.len() / submits as usize).max(1));
+        let shares = self.dispatches.chunks((self.dispatches.len() / submits as usize).max(1));
         let mut encoders = Vec::from_iter(shares.map(pass));
         let mut last = encoders.pop().unwrap_or_else(|| pass(&[]));
         finish(&mut last);

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use oneplan_layers::tensor::Tensor;
+
 use crate::graph::{Graph, Op, Value};
-use crate::tensor::Tensor;
 
 /// A longer constant is a weight, and not a list of special ids.
 const MOST_ELEMENTS: usize = 64;

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use itertools::Itertools;
 use oneplan_format::{Call, Dim, Input};
+use oneplan_layers::scalar::Binary;
+use oneplan_layers::{Attention, BATCH, Kind, Model};
 
 use super::landmarks::landmarks;
 use crate::graph::{Graph, Op};
-use crate::layers::{Attention, BATCH, Kind, Model};
-use crate::scalar::Binary;
 
 /// A long call goes as far as this many multiplications by a weight allow, up to [`LONG`].
 const WORK: u64 = 1 << 31;

@@ -77,7 +77,7 @@ struct Report {
     weight_bytes: u64,
     scratch_bytes: u64,
     dispatches: usize,
-    profile: Vec<Step>,
+    profile: Vec<DispatchTime>,
 }
 
 #[derive(Serialize)]
@@ -87,7 +87,7 @@ struct Spread {
 }
 
 #[derive(Serialize)]
-struct Step {
+struct DispatchTime {
     kernel: String,
     workgroups: Vec<u32>,
     gpu_ms: f64,
@@ -206,13 +206,13 @@ fn profile(
     plan: &Plan,
     dispatches: &[oneplan_format::Dispatch],
     calls: &[Call],
-) -> Result<Vec<Step>> {
+) -> Result<Vec<DispatchTime>> {
     // Calls of other sizes may take other variants.
     let dims = &calls[0].dims;
     let calls = calls.iter().filter(|call| call.dims == *dims);
     let runs: Result<Vec<_>, _> = calls.take(PROFILES).map(|call| player.profile(call)).collect();
     let Some(runs) = if_supported(runs)? else { return Ok(Vec::new()) };
-    let step = |(index, dispatch): (usize, &oneplan_format::Dispatch)| Step {
+    let step = |(index, dispatch): (usize, &oneplan_format::Dispatch)| DispatchTime {
         kernel: plan.kernels[dispatch.0].entry.clone(),
         workgroups: dispatch.3.iter().map(|count| count.at(dims)).collect(),
         gpu_ms: Spread::of(runs.iter().map(|run| run[index]).collect()).median,
@@ -256,7 +256,8 @@ impl Report {
         if !self.profile.is_empty() {
             lines.push("\ndispatch    GPU ms  workgroups       kernel".into());
         }
-        for (index, Step { kernel, workgroups, gpu_ms }) in self.profile.iter().enumerate() {
+        for (index, DispatchTime { kernel, workgroups, gpu_ms }) in self.profile.iter().enumerate()
+        {
             let (workgroups, kernel) = (format!("{workgroups:?}"), kernel.escape_debug());
             lines.push(format!("{index:8}  {gpu_ms:8.4}  {workgroups:15}  {kernel}"));
         }

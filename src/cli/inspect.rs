@@ -7,9 +7,9 @@ use itertools::Itertools;
 use oneplan::Options;
 use oneplan::error::Quoted;
 use oneplan::graph::{Graph, Origin};
-use oneplan::layers::{Kind, Layer, Model};
-use oneplan::size::Size;
-use oneplan::weight::Weight;
+use oneplan_layers::size::Size;
+use oneplan_layers::weight::Weight;
+use oneplan_layers::{Kind, Layer, Model};
 use serde_json::{Value, json};
 
 use crate::options::Flags;

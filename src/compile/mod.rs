@@ -10,17 +10,17 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use itertools::Itertools;
 use oneplan_format::{File, Plan};
-pub use oracle::Oracle;
-pub use pooling::Pool;
+use oneplan_layers::Model;
 use rayon::prelude::*;
-pub use self_check::self_check;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Quoted;
 use crate::graph::{self, Graph};
-use crate::layers::Model;
 use crate::schedule::{self, Precision, Schedule};
 use crate::{Error, Result, emit, recognise};
+pub use oracle::Oracle;
+pub use pooling::Pool;
+pub use self_check::self_check;
 
 /// The input that a tokenizer's ids go into.
 pub const IDS: &str = "input_ids";

@@ -2,13 +2,14 @@
 
 use ndarray::ArcArray;
 use oneplan_format::{Call, Extent, Plan, Tensor};
+use oneplan_layers::tensor;
 use rayon::prelude::*;
 
 use super::{Options, pooling};
 use crate::error::Quoted;
 use crate::graph::{self, Graph};
 use crate::reference::Interpreter;
-use crate::{Error, Result, tensor};
+use crate::{Error, Result};
 
 /// About how many elements of inputs run together.
 const PART_ELEMENTS: usize = 1 << 12;

@@ -4,13 +4,13 @@ use std::borrow::Cow;
 
 use itertools::Itertools;
 use ndarray::{arr0, arr1};
+use oneplan_layers::scalar::{Binary, Unary};
+use oneplan_layers::tensor::{Dtype, Tensor};
 use serde::{Deserialize, Serialize};
 
 use super::Options;
 use crate::error::Quoted;
 use crate::graph::{Graph, Node, Op, Origin, Output, Reduction, Value, ValueId};
-use crate::scalar::{Binary, Unary};
-use crate::tensor::{Dtype, Tensor};
 use crate::tidy::{Tidy, tidy};
 use crate::{Error, Result};
 

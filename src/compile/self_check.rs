@@ -1,6 +1,9 @@
 //! Compares the recognised layers with the original nodes, on generated inputs.
 
 use oneplan_format::{Call, Plan, Tensor};
+use oneplan_layers::numeric::Arithmetic;
+use oneplan_layers::size::Size;
+use oneplan_layers::{Evaluator, Model};
 use rayon::prelude::*;
 
 use super::Oracle;
@@ -8,10 +11,7 @@ use crate::cases::Trials;
 use crate::emit::interface;
 use crate::error::Quoted;
 use crate::graph::Graph;
-use crate::layers::{Evaluator, Model};
-use crate::numeric::Arithmetic;
 use crate::schedule::{Precision, Schedule};
-use crate::size::Size;
 use crate::{Error, Result};
 
 /// Fails unless a model's layers, and their weights as the schedule rounds them, agree with a graph.

@@ -1,10 +1,10 @@
 //! Finds how large each channel of each layer gets.
 
 use ndarray::Axis;
+use oneplan_layers::numeric::Arithmetic;
+use oneplan_layers::{Evaluator, Feed, Model, Results};
 use rayon::prelude::*;
 
-use crate::layers::{Call, Evaluator, Model, Results};
-use crate::numeric::Arithmetic;
 use crate::{Error, Result};
 
 /// How far an input may go beyond the samples. Each doubling costs one of a bank's 14 bits.
@@ -16,7 +16,7 @@ pub fn ranges(model: &Model, dims: &[usize], samples: Vec<Vec<Vec<i32>>>) -> Res
     let mut results = vec![Results::new(); samples.len()];
     let layer = |id: usize| {
         (samples.par_iter().zip(&mut results))
-            .for_each(|(inputs, results)| evaluator.advance(Call { dims, inputs }, results));
+            .for_each(|(inputs, results)| evaluator.advance(Feed { dims, inputs }, results));
         let mut largest = vec![0.0_f32; model.layers[id].width];
         for row in
             results.iter().flat_map(|results| &results[id]).flat_map(|x| x.axis_iter(Axis(0)))

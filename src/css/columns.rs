@@ -1,8 +1,8 @@
 //! Turns weights into the whole numbers that fonts hold.
 
 use oneplan_css::Column;
+use oneplan_layers::weight::Weight;
 
-use crate::weight::Weight;
 use crate::{Error, Result};
 
 pub fn finite(weight: &Weight) -> Result<Vec<f32>> {

@@ -1,8 +1,7 @@
 //! The model's inputs as the page knows them, and conditions on them.
 
 use oneplan_css::Expr;
-
-use crate::layers::{Condition, InputId, Test};
+use oneplan_layers::{Condition, InputId, Test};
 
 pub struct Inputs<'d> {
     pub elements: Vec<Vec<Expr>>,

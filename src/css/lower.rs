@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 
 use itertools::{Itertools, izip};
-use oneplan_css::{Bank, Expr, MOST_OUTPUTS, Machine, Matrix, Role, Value};
+use oneplan_css::{Bank, BankUse, Expr, MOST_OUTPUTS, Machine, Matrix, Value};
+use oneplan_layers::scalar::Unary;
+use oneplan_layers::{Attention, Condition, Formula, Hidden, Ids, Kind, LayerId};
 
 use super::columns;
 use super::inputs::Inputs;
 use super::passes::Passes;
 use crate::Result;
-use crate::layers::{Attention, Condition, Formula, Hidden, Ids, Kind, LayerId};
-use crate::scalar::Unary;
 
-pub struct Lowering<'p> {
+pub struct PageBuilder<'p> {
     pub machine: Machine,
     /// The id that the current row looks up, if the page makes it and no input holds it.
     pub token: Option<Value>,
@@ -24,10 +24,10 @@ pub struct Lowering<'p> {
     /// The layers whose current row the pass has at hand.
     values: HashMap<LayerId, Value>,
     /// The layers that later rows or passes read.
-    banks: HashMap<(LayerId, Role), Bank>,
+    banks: HashMap<(LayerId, BankUse), Bank>,
 }
 
-impl<'p> Lowering<'p> {
+impl<'p> PageBuilder<'p> {
     pub fn new(passes: &'p Passes, ranges: &'p [Vec<f32>], inputs: Vec<Vec<Expr>>) -> Result<Self> {
         let rows = passes.order.iter().map(|&id| passes.rows(id)).fold(1, usize::max);
         let machine = Machine::new(rows, passes.usual_width())?;
@@ -59,7 +59,7 @@ impl<'p> Lowering<'p> {
     /// The current row of a layer, from this pass or from a bank.
     pub fn operand(&mut self, layer: LayerId) -> Result<Value> {
         if !self.values.contains_key(&layer) {
-            let value = self.machine.recall(Expr::row(), self.banks[&(layer, Role::Rows)])?;
+            let value = self.machine.recall(Expr::row(), self.banks[&(layer, BankUse::Rows)])?;
             self.values.insert(layer, value);
         }
         Ok(self.values[&layer])
@@ -67,9 +67,9 @@ impl<'p> Lowering<'p> {
 
     fn keep(&mut self, id: LayerId, value: Value) -> Result<()> {
         self.values.insert(id, value);
-        for role in self.passes.stores(id) {
-            let bank = self.machine.store(value, self.passes.rows(id), role, &self.ranges[id])?;
-            self.banks.insert((id, role), bank);
+        for usage in self.passes.stores(id) {
+            let bank = self.machine.store(value, self.passes.rows(id), usage, &self.ranges[id])?;
+            self.banks.insert((id, usage), bank);
         }
         Ok(())
     }
@@ -134,11 +134,11 @@ impl<'p> Lowering<'p> {
                     Expr::row().equals(row / length.at(dims)) * self.inputs.holds(counted, row)
                 };
                 let counts = (0..self.passes.rows(*x)).map(counts).collect();
-                self.machine.mean(counts, *floor, self.banks[&(*x, Role::Values(1))])?
+                self.machine.mean(counts, *floor, self.banks[&(*x, BankUse::Values(1))])?
             }
-            Kind::First { x, length } => {
-                self.machine.recall(Expr::row() * length.at(dims), self.banks[&(*x, Role::Rows)])?
-            }
+            Kind::First { x, length } => self
+                .machine
+                .recall(Expr::row() * length.at(dims), self.banks[&(*x, BankUse::Rows)])?,
             Kind::Embed { .. } | Kind::Softmax { .. } | Kind::UnitLength { .. } => {
                 unreachable!("passes refuse these")
             }
@@ -183,9 +183,8 @@ impl<'p> Lowering<'p> {
     fn attention(&mut self, attention: &Attention) -> Result<Value> {
         let [queries, keys] =
             [&attention.queries, &attention.keys].map(|size| size.at(self.passes.dims));
-        let roles = [Role::Keys, Role::Values].map(|role| role(attention.heads));
-        let banks =
-            [(attention.key, roles[0]), (attention.value, roles[1])].map(|x| self.banks[&x]);
+        let uses = [BankUse::Keys, BankUse::Values].map(|usage| usage(attention.heads));
+        let banks = [(attention.key, uses[0]), (attention.value, uses[1])].map(|x| self.banks[&x]);
         let (query, mask) = (self.operand(attention.query)?, attention.mask.as_ref());
         let score = |row: usize, dot: Expr| {
             let mut visible = mask.map_or(1.into(), |mask| self.inputs.holds(&mask.visible, row));

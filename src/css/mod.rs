@@ -9,15 +9,15 @@ mod passes;
 mod tabulate;
 mod vocabulary;
 
-pub use form::{Field, Form};
 use oneplan_css::{Expr, Writer};
 pub use oneplan_css::{File, Sampling};
+use oneplan_layers::weight::Weight;
+use oneplan_layers::{BATCH, Ids, InputId, Kind, Model};
 
-use self::lower::Lowering;
+use self::lower::PageBuilder;
 use self::passes::Passes;
-use crate::layers::{BATCH, Ids, InputId, Kind, Model};
-use crate::weight::Weight;
 use crate::{Compiled, Error, Result};
+pub use form::{Field, Form};
 
 /// A page where a form's lists make the question for an option scorer, which marks its choice.
 pub fn scorer(compiled: &Compiled, form: &Form) -> Result<Vec<File>> {
@@ -28,18 +28,18 @@ pub fn scorer(compiled: &Compiled, form: &Form) -> Result<Vec<File>> {
     let tables = tabulate::tables(model, &bound.dims, &bound.scorer, &samples[0]);
     let passes = Passes::of_scorer(model, &bound.dims, tables)?;
     let ranges = calibrate::ranges(model, &bound.dims, samples)?;
-    let mut lowering = Lowering::new(&passes, &ranges, bound.inputs)?;
+    let mut builder = PageBuilder::new(&passes, &ranges, bound.inputs)?;
     let output = model.outputs[0].layer;
-    lowering.lower(|_| true)?;
-    let score = lowering.operand(output)?;
-    Ok(bound.scorer.page(lowering.machine, score)?)
+    builder.lower(|_| true)?;
+    let score = builder.operand(output)?;
+    Ok(bound.scorer.page(builder.machine, score)?)
 }
 
 /// A page where a causal language model continues a typed prompt, up to its greatest length.
 /// `tokenizer` is the text of the model's `tokenizer.json`.
 pub fn writer(model: &Model, tokenizer: &str, title: &str) -> Result<Vec<File>> {
     const SAMPLES: usize = 8;
-    let size = |(at, dim): (usize, &crate::layers::Dim)| if at == BATCH { 1 } else { dim.max };
+    let size = |(at, dim): (usize, &oneplan_layers::Dim)| if at == BATCH { 1 } else { dim.max };
     let dims: Vec<_> = model.dims.iter().enumerate().map(size).collect();
     let passes = Passes::of_writer(model, &dims)?;
     let output = model.outputs[0].layer;
@@ -53,7 +53,7 @@ pub fn writer(model: &Model, tokenizer: &str, title: &str) -> Result<Vec<File>> 
 
     // Every other input is a mask, and a text without padding is all ones there.
     let length =
-        |input: &crate::layers::Input| input.shape.iter().map(|size| size.at(&dims)).product();
+        |input: &oneplan_layers::Input| input.shape.iter().map(|size| size.at(&dims)).product();
     let ones: Vec<_> = model.inputs.iter().map(|input| vec![1; length(input)]).collect();
     let mut random = fastrand::Rng::with_seed(0);
     let sample = |_| {
@@ -64,15 +64,15 @@ pub fn writer(model: &Model, tokenizer: &str, title: &str) -> Result<Vec<File>> 
     let ranges = calibrate::ranges(model, &dims, (0..SAMPLES).map(sample).collect())?;
     let inputs = ones.iter().map(|input| vec![Expr::from(1); input.len()]).collect();
 
-    let mut lowering = Lowering::new(&passes, &ranges, inputs)?;
+    let mut builder = PageBuilder::new(&passes, &ranges, inputs)?;
     let (columns, bias) = columns::of_linear(matrix, bias)?;
-    let head = lowering.machine.matrix(&columns, &ranges[*x])?;
-    let (writer, token) = Writer::new(&mut lowering.machine, vocabulary, rows);
-    lowering.token = Some(token);
-    lowering.tied = table.is_transpose_of(matrix).then_some(&head);
-    lowering.lower(|layer| layer != output)?;
-    let x = lowering.operand(*x)?;
-    Ok(writer.page(lowering.machine, title, x, &head, &bias)?)
+    let head = builder.machine.matrix(&columns, &ranges[*x])?;
+    let (writer, token) = Writer::new(&mut builder.machine, vocabulary, rows);
+    builder.token = Some(token);
+    builder.tied = table.is_transpose_of(matrix).then_some(&head);
+    builder.lower(|layer| layer != output)?;
+    let x = builder.operand(*x)?;
+    Ok(writer.page(builder.machine, title, x, &head, &bias)?)
 }
 
 /// The one input that is looked up, and its table. It must take all the tokens, and all other

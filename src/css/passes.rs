@@ -4,13 +4,13 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
-use oneplan_css::Role;
+use oneplan_css::BankUse;
+use oneplan_layers::size::Size;
+use oneplan_layers::{Attention, Hidden, Ids, Kind, LayerId, Mask, Model};
 
 use super::neither;
 use super::tabulate::Tables;
 use crate::error::Quoted;
-use crate::layers::{Attention, Hidden, Ids, Kind, LayerId, Mask, Model};
-use crate::size::Size;
 use crate::{Error, Refusal, Result};
 
 /// A hidden key's score must be at least this far down for the key to get no weight.
@@ -29,7 +29,7 @@ pub struct Passes<'m> {
 
 /// The operands of which a layer reads its own row, and those that it reads across rows, with the
 /// rows that it expects of them and the way that it reads them.
-type Reads = (Vec<LayerId>, Vec<(LayerId, usize, Role)>);
+type Reads = (Vec<LayerId>, Vec<(LayerId, usize, BankUse)>);
 
 impl<'m> Passes<'m> {
     pub fn of_scorer(model: &'m Model, dims: &'m [usize], tables: Tables) -> Result<Self> {
@@ -93,15 +93,15 @@ impl<'m> Passes<'m> {
     }
 
     /// The ways in which a layer is read from outside its own row and pass.
-    pub fn stores(&self, layer: LayerId) -> BTreeSet<Role> {
-        let mut roles = BTreeSet::new();
+    pub fn stores(&self, layer: LayerId) -> BTreeSet<BankUse> {
+        let mut uses = BTreeSet::new();
         for &reader in &self.order {
             let (own, across) = self.reads(reader);
             let is_later = own.contains(&layer) && self.pass(reader) != self.pass(layer);
-            roles.extend(is_later.then_some(Role::Rows));
-            roles.extend(across.iter().filter(|read| read.0 == layer).map(|read| read.2));
+            uses.extend(is_later.then_some(BankUse::Rows));
+            uses.extend(across.iter().filter(|read| read.0 == layer).map(|read| read.2));
         }
-        roles
+        uses
     }
 
     /// The width that most layers have.
@@ -111,18 +111,18 @@ impl<'m> Passes<'m> {
     }
 
     fn reads(&self, id: LayerId) -> Reads {
-        let runs = |x: &LayerId, length: &Size, role| {
-            (Vec::new(), vec![(*x, self.rows(id) * length.at(self.dims), role)])
+        let runs = |x: &LayerId, length: &Size, usage| {
+            (Vec::new(), vec![(*x, self.rows(id) * length.at(self.dims), usage)])
         };
         match &self.model.layers[id].kind {
             _ if self.tables.contains_key(&id) => Reads::default(),
             Kind::Attention(Attention { query, key, value, queries, keys, heads, .. }) => {
                 let rows = self.rows(id) / queries.at(self.dims) * keys.at(self.dims);
-                let (keys, values) = (Role::Keys(*heads), Role::Values(*heads));
+                let (keys, values) = (BankUse::Keys(*heads), BankUse::Values(*heads));
                 (vec![*query], vec![(*key, rows, keys), (*value, rows, values)])
             }
-            Kind::Mean { x, length, .. } => runs(x, length, Role::Values(1)),
-            Kind::First { x, length } => runs(x, length, Role::Rows),
+            Kind::Mean { x, length, .. } => runs(x, length, BankUse::Values(1)),
+            Kind::First { x, length } => runs(x, length, BankUse::Rows),
             kind => (kind.operands(), Vec::new()),
         }
     }

@@ -7,10 +7,9 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use oneplan_css::{Expr, Scorer};
+use oneplan_layers::numeric::Arithmetic;
+use oneplan_layers::{Evaluator, Feed, Ids, Kind, LayerId, Model, Results};
 use rayon::prelude::*;
-
-use crate::layers::{Call, Evaluator, Ids, Kind, LayerId, Model, Results};
-use crate::numeric::Arithmetic;
 
 const MOST_ENTRIES: usize = 4096;
 
@@ -43,7 +42,7 @@ pub fn tables(model: &Model, dims: &[usize], scorer: &Scorer, usual: &[Vec<i32>]
             }
             let mut answer = Vec::new();
             for id in 0..=last {
-                evaluator.advance(Call { dims, inputs: &inputs }, &mut results);
+                evaluator.advance(Feed { dims, inputs: &inputs }, &mut results);
                 answer.extend(results[id].iter().filter(|_| layers.contains(&id)).cloned());
             }
             answer

@@ -1,10 +1,10 @@
 //! Decides which numbers a kernel's code holds, and which its dispatches pass.
 
 use itertools::Itertools;
+use oneplan_layers::weight::gcd;
 
 use crate::schedule::Job;
 use crate::schedule::kernel::Slot;
-use crate::weight::gcd;
 
 /// The words of arguments in one dispatch.
 pub const WORDS: usize = 64;

@@ -1,10 +1,10 @@
 //! A model's dimensions, inputs and outputs as the plan declares them.
 
 use oneplan_format::{Dim, Extent, Input, Output};
+use oneplan_layers::size::Size;
+use oneplan_layers::{self as layers, Model};
 
 use crate::error::{Error, Quoted, Result};
-use crate::layers::{self, Model};
-use crate::size::Size;
 
 pub fn dims(model: &Model) -> Vec<Dim> {
     let max = |dim: &layers::Dim| u32::try_from(dim.max).unwrap_or(u32::MAX);

@@ -8,7 +8,7 @@ use super::compact::compact;
 use super::validate::{Module, validate};
 use super::wgsl::Templates;
 use crate::error::{Error, Result};
-use crate::schedule::{Job, Shape};
+use crate::schedule::{Job, KernelKey};
 
 pub struct Kernels<'s> {
     templates: Templates,
@@ -18,7 +18,7 @@ pub struct Kernels<'s> {
 
 struct Entry<'s> {
     name: String,
-    shape: &'s Shape,
+    shape: &'s KernelKey,
     is_load: bool,
     arguments: Arguments,
     code: String,

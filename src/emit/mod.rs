@@ -13,12 +13,12 @@ use std::collections::BTreeMap;
 use oneplan_format::{
     CALL_BUFFER, Dispatch, FORMAT, File, Load, Plan, RESULT_BUFFER, Upload, Variant,
 };
+use oneplan_layers::Model;
 
 use self::kernels::Kernels;
 use self::validate::Module;
 use crate::error::{Error, Result};
-use crate::layers::Model;
-use crate::schedule::{self, BINDING_BYTES, Job, Origin, Schedule};
+use crate::schedule::{self, BINDING_BYTES, Job, Schedule, UploadSource};
 
 /// The number of the first buffer of weights.
 const FIRST_PAGE: usize = 2;
@@ -67,7 +67,7 @@ pub fn emit(
     let module = sources.len();
     let described = files.iter().map(|(path, bytes)| File::describing(path, bytes));
     let all_files: Vec<_> = sources.into_iter().chain(described).collect();
-    let layout = Layout { kernels, pages, own: FIRST_PAGE + weights.pages.len() };
+    let numbering = Numbering { kernels, pages, own: FIRST_PAGE + weights.pages.len() };
     let mut plan = Plan {
         format: FORMAT,
         options: serde_json::Map::new(),
@@ -77,8 +77,8 @@ pub fn emit(
         text: model.text.clone(),
         tokenizer: None,
         tolerance: schedule.precision.tolerance(),
-        kernels: layout.kernels.entries(module),
-        load: layout.load(weights, &all_files),
+        kernels: numbering.kernels.entries(module),
+        load: numbering.load(weights, &all_files),
         files: all_files,
         variants: Vec::new(),
     };
@@ -87,7 +87,7 @@ pub fn emit(
         probe::probes(schedule.rounded.as_ref().unwrap_or(model), &plan, &schedule.variants)?;
     let variant = |(variant, probe): (&schedule::Variant, _)| {
         let dispatches =
-            Vec::from_iter(variant.dispatches.iter().flat_map(|jobs| layout.call(jobs)));
+            Vec::from_iter(variant.dispatches.iter().flat_map(|jobs| numbering.call(jobs)));
         let threads = dispatches.iter().map(|dispatch| threads[dispatch.0]).fold(0, usize::max);
         Variant {
             name: format!("{} rows", variant.rows),
@@ -122,7 +122,7 @@ fn words(sizes: &[usize]) -> Vec<u32> {
 }
 
 /// How the plan numbers kernels and buffers.
-struct Layout<'s> {
+struct Numbering<'s> {
     kernels: Kernels<'s>,
     /// The pages that every kernel binds, so that they can all share one module's declarations.
     pages: usize,
@@ -130,12 +130,12 @@ struct Layout<'s> {
     own: usize,
 }
 
-impl Layout<'_> {
+impl Numbering<'_> {
     fn load(&self, weights: &schedule::Packed, files: &[File]) -> Load {
         let upload = |upload: &schedule::Upload| {
-            let file = match upload.origin {
-                Origin::File(file) => file,
-                Origin::SideFile => files.len() - 1,
+            let file = match upload.source {
+                UploadSource::File(file) => file,
+                UploadSource::SideFile => files.len() - 1,
             };
             let (from, to) = (upload.from as u64, upload.to);
             // A runtime would have to copy a ragged length to pad it.

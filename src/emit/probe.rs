@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 use oneplan_format::{Plan, Probe};
+use oneplan_layers::numeric::Arithmetic;
+use oneplan_layers::{Attention, Condition, Evaluator, Feed, Kind, Model, Test};
 
 use crate::error::{Error, Result};
-use crate::layers::{Attention, Call, Condition, Evaluator, Kind, Model, Test};
-use crate::numeric::Arithmetic;
 use crate::schedule::Variant;
 
 /// Spread over the outputs, and over their rows.
@@ -34,7 +34,7 @@ fn probe(model: &Model, plan: &Plan, dims: &[usize]) -> Result<Probe> {
     while probe.samples.is_empty() {
         probe.seed += 1;
         let (inputs, is_last) = (probe.inputs(plan), probe.seed == SEEDS);
-        if !is_last && gives_noise(model, Call { dims, inputs: &inputs }) {
+        if !is_last && gives_noise(model, Feed { dims, inputs: &inputs }) {
             continue;
         }
         let outputs = Evaluator::new(model, Arithmetic::Reproducible).run(dims, &inputs);
@@ -52,15 +52,15 @@ fn probe(model: &Model, plan: &Plan, dims: &[usize]) -> Result<Probe> {
 }
 
 /// Whether some query sees no key, under a mask that then leaves only rounding noise.
-fn gives_noise(model: &Model, call: Call) -> bool {
+fn gives_noise(model: &Model, feed: Feed) -> bool {
     model.layers.iter().any(|layer| {
         let Kind::Attention(Attention { queries, keys, mask: Some(mask), .. }) = &layer.kind else {
             return false;
         };
-        let (runs, keys) = (layer.rows.at(call.dims) / queries.at(call.dims), keys.at(call.dims));
+        let (runs, keys) = (layer.rows.at(feed.dims) / queries.at(feed.dims), keys.at(feed.dims));
         let within_sight = if mask.causal { 1 } else { keys };
         let is_blind =
-            |run| (0..within_sight).all(|key| !call.holds(&mask.visible, run * keys + key));
+            |run| (0..within_sight).all(|key| !feed.holds(&mask.visible, run * keys + key));
         mask.hidden.is_noisy() && (0..runs).any(is_blind)
     })
 }

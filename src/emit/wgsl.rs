@@ -6,7 +6,7 @@ use minijinja::{Environment, UndefinedBehavior, context};
 
 use super::validate::fault;
 use crate::error::Result;
-use crate::schedule::{BINDING_BYTES, HALF_SCALE, Shape};
+use crate::schedule::{BINDING_BYTES, HALF_SCALE, KernelKey};
 
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/emit/kernels");
 
@@ -33,7 +33,12 @@ impl Templates {
         template.and_then(|t| t.render(context! { pages })).expect("it depends on no model")
     }
 
-    pub fn kernel(&self, template: &str, shape: &Shape, when: Option<String>) -> Result<String> {
+    pub fn kernel(
+        &self,
+        template: &str,
+        shape: &KernelKey,
+        when: Option<String>,
+    ) -> Result<String> {
         let mut context = shape.clone();
         context["when"] = when.into();
         self.0

@@ -6,17 +6,14 @@ pub mod limits;
 mod op;
 mod prune;
 
-use std::fmt;
-use std::sync::Arc;
-
-pub use axes::{Permutation, axis, slice_range, split_sizes};
 use bytes::Bytes;
-pub use equation::Equation;
-pub use op::{Op, Reduction};
-use serde::Serialize;
+pub use oneplan_layers::Origin;
+use oneplan_layers::tensor::{Dtype, Stored};
 
 use crate::error::Quoted;
-use crate::tensor::{Dtype, Stored};
+pub use axes::{Permutation, axis, slice_range, split_sizes};
+pub use equation::Equation;
+pub use op::{Op, Reduction};
 
 /// An index into [`Graph::values`].
 pub type ValueId = usize;
@@ -118,23 +115,4 @@ pub struct Node {
     pub inputs: Vec<Option<ValueId>>,
     pub outputs: Vec<ValueId>,
     pub origin: Origin,
-}
-
-/// A node of the file's main graph. The nodes of an expanded function or operator share one.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Origin {
-    /// Its position in the file, from 0.
-    pub index: usize,
-    pub op: Arc<str>,
-    pub name: Arc<str>,
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "node {} (operator {}", self.index, Quoted(&self.op))?;
-        if !self.name.is_empty() {
-            write!(f, ", name {}", Quoted(&self.name))?;
-        }
-        write!(f, ")")
-    }
 }

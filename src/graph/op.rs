@@ -1,8 +1,9 @@
 //! The operators that remain after reading.
 
+use oneplan_layers::scalar::{Binary, Unary};
+use oneplan_layers::tensor::Dtype;
+
 use super::{Equation, Permutation};
-use crate::scalar::{Binary, Unary};
-use crate::tensor::Dtype;
 
 /// An operator with the inputs and meaning of ONNX opset 23. Reading restates older versions in
 /// these terms, and expands every compound operator that is not listed into those that are.

@@ -1,17 +1,17 @@
 //! Runs the calibration cases, to learn what each tensor can lose and then to round them all.
 
 use ndarray::Array2;
+use oneplan_layers::Model;
 
 use super::Progress;
 use super::encoding::{Encoding, Packed};
 use super::feedback::Feedback;
 use super::mix::Choice;
-use super::report::{Difference, Source};
+use super::report::Difference;
 use super::round::pack;
-use super::samples::{Allowance, Cases, Samples};
+use super::samples::{Allowance, Cases, Samples, Source};
 use super::stream::Stream;
 use super::targets::{Target, Use};
-use crate::layers::Model;
 
 /// The cases whose moments stand in for all of them while tensors are compared.
 const SURVEY: Allowance = Allowance { cases: 512, work: 32 << 30, elements: 1 << 24 };

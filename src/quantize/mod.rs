@@ -24,6 +24,8 @@ use std::{fmt, io};
 use bytes::Bytes;
 use ndarray::{Array2, ArrayView2};
 use oneplan_format::{Call, Plan};
+use oneplan_layers::numeric::{Arithmetic, matmul};
+use oneplan_layers::{Evaluator, Model};
 use rayon::prelude::*;
 
 use self::calibrate::Calibration;
@@ -31,11 +33,10 @@ use self::encoding::Packed;
 use self::mix::Menu;
 use self::onnx::Document;
 pub use self::onnx::is_quantized_from;
-pub use self::report::{Agreement, Difference, Report, Sample, Source};
+pub use self::report::{Agreement, Difference, Report, Sample};
+pub use self::samples::Source;
 use self::samples::{Batch, Samples};
 use crate::graph::Graph;
-use crate::layers::{Evaluator, Model};
-use crate::numeric::{Arithmetic, matmul};
 use crate::{Error, Result, read, recognise};
 
 /// A last bit can tip a weight to another code, and the file must not depend on the machine.

@@ -3,11 +3,11 @@
 use fastrand::Rng;
 use itertools::Itertools;
 use oneplan_format::{Call, Plan};
+use oneplan_layers::weight::Weight;
+use oneplan_layers::{Ids, InputId, Kind, Model};
 
 use super::encoding::largest;
 use crate::cases::{Generator, Padding};
-use crate::layers::{Ids, InputId, Kind, Model};
-use crate::weight::Weight;
 
 /// The sizes that dynamic axes take in turn. Short texts suffer most from rounding.
 const LENGTHS: [u32; 8] = [3, 4, 4, 5, 8, 12, 24, 64];

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use itertools::{Itertools, izip};
+use oneplan_layers::{Kind, Model, Output};
 use serde::Serialize;
 
-use super::samples::{Batch, Cases};
+use super::samples::{Batch, Cases, Source};
 use crate::error::Quoted;
-use crate::layers::{Kind, Model, Output};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
@@ -27,13 +27,6 @@ pub struct Report {
 pub struct Sample {
     pub cases: usize,
     pub source: Source,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Source {
-    Given,
-    Generated,
 }
 
 /// How one output differs from the original's. Empty slots do not count.

@@ -4,11 +4,11 @@ use std::array::from_fn;
 
 use half::f16;
 use ndarray::{ArrayView2, Axis, aview2, s};
+use oneplan_layers::numeric::vectorised;
 use rayon::prelude::*;
 
 use super::encoding::{Codes, Encoding, Packed, largest};
 use super::feedback::Feedback;
-use crate::numeric::vectorised;
 
 const LANES: usize = 32;
 /// A number for each of the channels that round together.

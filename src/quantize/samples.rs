@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 use oneplan_format::{Call, Plan};
+use oneplan_layers::Model;
+use serde::Serialize;
 
-use super::report::Source;
 use super::{Options, random};
-use crate::layers::Model;
 
 /// What a set of cases may cost.
 #[derive(Clone, Copy)]
@@ -30,6 +30,13 @@ const BATCH: Allowance = Allowance { cases: 16, work: u64::MAX, elements: 1 << 1
 pub struct Samples<'a> {
     plan: &'a Plan,
     model: &'a Model,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    Given,
+    Generated,
 }
 
 /// Cases of one batch entry each.

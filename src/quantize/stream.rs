@@ -1,6 +1,7 @@
 //! Many cases on their way through a model whose weights can change between layers.
 
 use ndarray::ArrayView2;
+use oneplan_layers::{Evaluator, Feed, LayerId, Model, Results};
 use rayon::prelude::*;
 
 use super::ARITHMETIC;
@@ -8,7 +9,6 @@ use super::encoding::Packed;
 use super::feedback::{Feedback, Moments};
 use super::samples::Batch;
 use super::targets::Target;
-use crate::layers::{Call, Evaluator, LayerId, Model, Results};
 
 #[derive(Clone)]
 pub struct Stream<'a> {
@@ -27,7 +27,7 @@ impl<'a> Stream<'a> {
         let evaluator = Evaluator::new(&self.model, ARITHMETIC).keeping_weights();
         self.results.par_iter_mut().zip(self.batches).for_each(|(results, batch)| {
             while results.len() < layer {
-                evaluator.advance(Call { dims: &batch.dims, inputs: &batch.inputs }, results);
+                evaluator.advance(Feed { dims: &batch.dims, inputs: &batch.inputs }, results);
             }
         });
     }

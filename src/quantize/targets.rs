@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 use ndarray::{Array2, ArrayView2};
+use oneplan_layers::tensor::{Dtype, Stored, Tensor};
+use oneplan_layers::weight::Weight;
+use oneplan_layers::{Kind, LayerId, Model};
 
 use super::encoding::{Encoding, Packed, largest};
 use crate::error::Quoted;
-use crate::layers::{Kind, LayerId, Model};
-use crate::tensor::{Dtype, Stored, Tensor};
-use crate::weight::Weight;
 use crate::{Error, Result};
 
 /// An f32 initializer that layers read.

@@ -8,7 +8,8 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{Dfs, Reversed, VisitMap};
 
-use super::{malformed, proto};
+use super::faults::malformed;
+use super::proto;
 use crate::Result;
 use crate::error::Quoted;
 use crate::graph::Origin;

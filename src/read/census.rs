@@ -32,7 +32,7 @@ enum Field {
     ValueInfo,
     Type,
     TensorType,
-    Shape,
+    TensorShape,
     Numbers,
     TensorData,
     Other,
@@ -53,7 +53,7 @@ impl Field {
             (Self::Tensor, 4 | 5 | 7 | 10 | 11) => Self::TensorData,
             (Self::ValueInfo, 2) => Self::Type,
             (Self::Type, 1) => Self::TensorType,
-            (Self::TensorType, 2) => Self::Shape,
+            (Self::TensorType, 2) => Self::TensorShape,
             _ => Self::Other,
         }
     }

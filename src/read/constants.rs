@@ -1,13 +1,14 @@
 //! A `TensorProto`, wherever it keeps its numbers, as a [`Stored`] constant.
 
 use bytes::Bytes;
+use oneplan_layers::tensor::{Dtype, Stored, packed};
 use prost::Message;
 
+use super::faults::{malformed, too_large};
 use super::files::Files;
-use super::{malformed, proto, too_large};
+use super::proto;
 use crate::error::Quoted;
 use crate::graph::limits;
-use crate::tensor::{Dtype, Stored, packed};
 use crate::{Error, Result};
 
 /// The type with a `TensorProto.DataType` code.

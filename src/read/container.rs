@@ -5,7 +5,8 @@ use oneplan_format::Error as PlanError;
 use prost::Message;
 
 use super::census::{Census, Flaw};
-use super::{proto, too_large};
+use super::faults::too_large;
+use super::proto;
 use crate::error::Quoted;
 use crate::graph::limits;
 use crate::{Error, Result};

@@ -3,17 +3,17 @@
 use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
+use oneplan_layers::scalar::Unary;
+use oneplan_layers::tensor::{Dtype, Stored};
 
-use super::lower::{Pieces, Rounded};
+use super::faults::too_large;
 use super::obstacle::{self, Obstacle};
-use super::too_large;
+use super::stand_ins::{Pieces, Rounded};
 use crate::Result;
 use crate::graph::{
     Extent, File, Graph, Input, Node, NodeId, Op, Origin, Output, Permutation, Value, ValueId,
     limits,
 };
-use crate::scalar::Unary;
-use crate::tensor::{Dtype, Stored};
 
 #[derive(Default)]
 pub struct Draft {

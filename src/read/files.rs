@@ -7,12 +7,16 @@ use std::path::Path;
 
 use bytes::Bytes;
 use itertools::Itertools;
+use oneplan_layers::tensor::Place;
 
-use super::{Sidecar, container, malformed, proto, too_large};
+use super::faults::{malformed, too_large};
+use super::{container, proto};
 use crate::error::Quoted;
 use crate::graph::{File, limits};
-use crate::tensor::Place;
 use crate::{Error, Result};
+
+/// Gives the bytes of an external data file, by its path relative to the model's folder.
+pub type Sidecar<'a> = &'a dyn Fn(&str) -> io::Result<Bytes>;
 
 const KEEP_TOGETHER: &str = "put the complete data file beside the model, under that name";
 

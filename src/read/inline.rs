@@ -9,10 +9,11 @@ use itertools::Itertools;
 use prost::Message;
 
 use super::draft::Draft;
+use super::faults::{malformed, too_large};
 use super::files::Files;
 use super::lower::{self, Attributes, Site};
 use super::obstacle::Obstacle;
-use super::{body, constants, inputs, malformed, proto, too_large};
+use super::{body, constants, inputs, proto};
 use crate::error::Quoted;
 use crate::graph::{Graph, Origin, Output, ValueId, limits};
 use crate::{Error, Refusal, Result};

@@ -1,9 +1,10 @@
 //! The declared inputs of a model.
 
+use oneplan_layers::tensor::Dtype;
+
 use super::{constants, proto};
 use crate::error::Quoted;
 use crate::graph::Extent;
-use crate::tensor::Dtype;
 use crate::{Error, Result};
 
 pub fn declared(input: &proto::ValueInfo) -> Result<(Dtype, Vec<Extent>)> {

@@ -10,25 +10,25 @@ mod constants;
 mod container;
 mod disk;
 mod draft;
+mod faults;
 mod files;
 mod inline;
 mod inputs;
 mod lower;
 mod obstacle;
 mod proto;
+mod stand_ins;
 
 use std::io;
 use std::path::Path;
 
 use bytes::Bytes;
+use oneplan_layers::tensor::Stored;
 
 pub use self::disk::{Confinement, load};
+pub use self::files::Sidecar;
+use crate::Result;
 use crate::graph::Graph;
-use crate::tensor::Stored;
-use crate::{Error, Result};
-
-/// Gives the bytes of an external data file, by its path relative to the model's folder.
-pub type Sidecar<'a> = &'a dyn Fn(&str) -> io::Result<Bytes>;
 
 /// Reads a model from memory. `name` is its file name, without a folder. `sidecar` is only ever
 /// asked for relative paths without `..`.
@@ -54,20 +54,4 @@ pub fn tensor(encoded: &Bytes, graph: &Graph) -> Result<Stored> {
     };
     let model = &graph.files[0];
     constants::stored(encoded, &mut files::Files::new(&model.path, model.bytes.clone(), &sidecar))
-}
-
-/// The file decodes, but breaks a rule of ONNX.
-fn malformed(fault: impl std::fmt::Display) -> Error {
-    Error::unreadable(
-        format!("the model is not valid ONNX: {fault}"),
-        "export it again, and confirm the result with onnx.checker.check_model",
-    )
-}
-
-/// The model is past one of the [`limits`](crate::graph::limits).
-fn too_large(what: &str, limit: impl std::fmt::Display) -> Error {
-    Error::refused(
-        format!("the model exceeds the limit of {limit} {what}"),
-        "oneplan is for small transformers (see docs/limits.md); use ONNX Runtime for this one",
-    )
 }

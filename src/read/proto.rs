@@ -180,11 +180,11 @@ pub struct TensorType {
     #[prost(int32, tag = "1")]
     pub data_type: i32,
     #[prost(message, optional, tag = "2")]
-    pub shape: Option<Shape>,
+    pub shape: Option<TensorShape>,
 }
 
 #[derive(Message)]
-pub struct Shape {
+pub struct TensorShape {
     #[prost(message, repeated, tag = "1")]
     pub dims: Vec<Dimension>,
 }

@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use oneplan_layers::scalar::{Binary, Unary};
+use oneplan_layers::size::Size;
+use oneplan_layers::weight::Weight;
+use oneplan_layers::{Attention, Condition, Formula, Hidden, Ids, InputId, Kind, LayerId, Mask};
+
 use super::mask::{MaskTable, RowTest, holds_at_start};
 use super::matcher::Match;
 use super::pattern::Expr;
 use super::slots::{Binding, SameWeight};
-use crate::layers::{Attention, Condition, Formula, Hidden, Ids, InputId, Kind, LayerId, Mask};
-use crate::scalar::{Binary, Unary};
-use crate::size::Size;
 use crate::tidy::{Dims, Operation, TermId, scalar};
-use crate::weight::Weight;
 
 /// A layer, or what keeps the match from being one.
 type Built<T = Kind> = Result<T, String>;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use itertools::Itertools;
+use oneplan_layers::{Layer, Output};
 
 use super::build::{Needs, Parts, build};
 use super::matcher::{Match, best_match};
@@ -12,8 +13,7 @@ use super::slots::{Binding, is_layer_result, width};
 use super::weights::WeightCheck;
 use crate::error::Quoted;
 use crate::graph::{Graph, NodeId, Origin, Value};
-use crate::layers::{Layer, Output};
-use crate::tidy::{Algebra, Role, TermId, Tidy, USE_KNOWN_LAYERS};
+use crate::tidy::{Algebra, AxisKind, TermId, Tidy, USE_KNOWN_LAYERS};
 use crate::{Error, Refusal, Result};
 
 /// More axes than any layer's result has. Each one more multiplies the ways to try a pattern.
@@ -41,7 +41,7 @@ pub fn cover(graph: &Graph, tidy: &mut Tidy, patterns: &[Pattern]) -> Result<Cov
         let parts = Parts { found, layers: &ids, dims: &mut tidy.dims, needs: &mut needs };
         let kind = build(parts).map_err(refused)?;
         weights.check(&kind).map_err(|refusal| blame(graph, algebra, refusal, term))?;
-        let rows = algebra[term].axes.iter().filter(|axis| axis.role != Role::Feature);
+        let rows = algebra[term].axes.iter().filter(|axis| axis.kind != AxisKind::Feature);
         let rows = rows.map(|axis| &axis.size).product();
         let width =
             width(algebra, term).fixed().ok_or_else(|| refused("its width is dynamic".into()))?;

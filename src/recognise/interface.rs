@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use oneplan_layers::size::{DimId, Size};
+use oneplan_layers::{BATCH, Dim, Input, Model};
 
 use super::build::Needs;
 use super::cover::Cover;
 use crate::error::Quoted;
 use crate::graph::Graph;
-use crate::layers::{BATCH, Dim, Input, Model};
-use crate::size::{DimId, Size};
 use crate::tidy::{self, Tidy};
 use crate::{Error, Result};
 

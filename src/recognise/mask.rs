@@ -1,9 +1,9 @@
 //! From the truth tables of the algebra to the conditions of layers.
 
 use itertools::Itertools;
+use oneplan_layers::size::Size;
+use oneplan_layers::{self as layers, Condition, InputId};
 
-use crate::layers::{self, Condition, InputId};
-use crate::size::Size;
 use crate::tidy::Test;
 
 /// A number for each row: the entry whose index has bit `i` set if test `i` holds there.

@@ -7,13 +7,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use oneplan_layers::size::Size;
 
 use super::miss::{Miss, Misses, describe};
 use super::pattern::{Class, Expr, Pattern, Runner, Slot};
 use super::product::{Coefficient, factorings};
 use super::slots::{Binding, Misfit, Scope, bind};
-use crate::size::Size;
-use crate::tidy::{Algebra, Layout, Operation, Role, TermId, View, extent};
+use crate::tidy::{Algebra, AxisKind, Layout, Operation, TermId, View, extent};
 
 /// What a pattern's names stand for at one place in a model.
 #[derive(Clone, Debug)]
@@ -67,7 +67,7 @@ pub fn best_match<'p>(
 /// Every way to share out a term's axes, in order, among the axes of a pattern's result.
 fn divisions(algebra: &Algebra, pattern: &Pattern, term: TermId) -> Vec<Layout> {
     let digits = algebra.whole(term).layout.dims.concat();
-    let is_row = |axis: usize| algebra[term].axes[axis].role != Role::Feature;
+    let is_row = |axis: usize| algebra[term].axes[axis].kind != AxisKind::Feature;
     let owners = (0..pattern.axes.len()).combinations_with_replacement(digits.len());
     let fits = |owners: &Vec<usize>| {
         let owner_is_row = owners.iter().map(|&owner| pattern.rows.contains(&pattern.axes[owner]));
@@ -282,13 +282,13 @@ impl<'p> Matcher<'_, 'p> {
         views: &[View],
         scope: &Scope<'p>,
         so_far: Match<'p>,
-        step: Step<'p, Self>,
+        match_one: MatchOne<'p, Self>,
     ) -> Vec<Match<'p>> {
         // Slots are quick to rule an order out, so the closest miss is found in the right order.
         exprs.sort_by_key(|expr| !expr.operands().is_empty());
         let orders = views.iter().permutations(views.len()).dedup();
         orders
-            .flat_map(|views| self.in_order(&exprs, &views, scope, so_far.clone(), step))
+            .flat_map(|views| self.in_order(&exprs, &views, scope, so_far.clone(), match_one))
             .collect()
     }
 
@@ -298,13 +298,16 @@ impl<'p> Matcher<'_, 'p> {
         views: &[&View],
         scope: &Scope<'p>,
         so_far: Match<'p>,
-        step: Step<'p, Self>,
+        match_one: MatchOne<'p, Self>,
     ) -> Vec<Match<'p>> {
         exprs.iter().zip(views).fold(vec![so_far], |matches, (expr, view)| {
-            matches.into_iter().flat_map(|so_far| step(self, expr, view, scope, so_far)).collect()
+            matches
+                .into_iter()
+                .flat_map(|so_far| match_one(self, expr, view, scope, so_far))
+                .collect()
         })
     }
 }
 
 /// A way to match one operand.
-type Step<'p, M> = fn(&mut M, &'p Expr, &View, &Scope<'p>, Match<'p>) -> Vec<Match<'p>>;
+type MatchOne<'p, M> = fn(&mut M, &'p Expr, &View, &Scope<'p>, Match<'p>) -> Vec<Match<'p>>;

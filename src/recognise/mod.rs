@@ -14,9 +14,10 @@ mod weights;
 
 use std::collections::BTreeMap;
 
+use oneplan_layers::Model;
+
 use crate::Result;
 use crate::graph::Graph;
-use crate::layers::Model;
 use crate::tidy::tidy;
 
 /// Proves that a graph computes the returned layers, for every input in their ranges.

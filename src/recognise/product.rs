@@ -1,8 +1,9 @@
 //! Products, whose factors may come in any bracketing and whose numbers may stand anywhere.
 
+use oneplan_layers::scalar::Unary;
+use oneplan_layers::size::Size;
+
 use super::pattern::{Class, Expr, Slot};
-use crate::scalar::Unary;
-use crate::size::Size;
 use crate::tidy::{Algebra, Operation, TermId, View};
 
 /// How many multiplications deep one product may reach.

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use oneplan_layers::InputId;
+use oneplan_layers::size::Size;
+use oneplan_layers::weight::Weight;
+
 use super::mask::{MaskTable, RowTest};
 use super::pattern::{Class, Pattern, Slot};
-use crate::layers::InputId;
-use crate::size::Size;
-use crate::tidy::{Algebra, Layout, Operation, Role, TermId, View, extent, merged};
-use crate::weight::Weight;
+use crate::tidy::{Algebra, AxisKind, Layout, Operation, TermId, View, extent, merged};
 
 /// The name of each dimension of the views being matched. An inner sum may reuse a name.
 #[derive(Clone)]
@@ -99,7 +100,7 @@ pub fn bind(
 }
 
 pub fn width(algebra: &Algebra, term: TermId) -> Size {
-    let features = algebra[term].axes.iter().filter(|axis| axis.role == Role::Feature);
+    let features = algebra[term].axes.iter().filter(|axis| axis.kind == AxisKind::Feature);
     features.map(|axis| &axis.size).product()
 }
 

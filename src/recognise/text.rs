@@ -1,7 +1,7 @@
 //! Tells from its wiring whether a model is an option scorer over bytes, and which input is what.
 
-use crate::layers::{Condition, Ids, InputId, Kind, Model, Role, Test};
-use crate::size::Size;
+use oneplan_layers::size::Size;
+use oneplan_layers::{Condition, Ids, InputId, Kind, Model, Role, Test};
 
 /// An entry for padding, and one for each byte.
 const BYTE_ENTRIES: usize = 257;
@@ -46,7 +46,7 @@ fn shapes_fit(model: &Model, roles: &[Role]) -> Option<bool> {
         [cases, own] => own == slots && [batch, &Size::ONE].contains(&cases),
         _ => false,
     };
-    let fits = |(input, role): (&crate::layers::Input, &Role)| match role {
+    let fits = |(input, role): (&oneplan_layers::Input, &Role)| match role {
         Role::Context | Role::ContextMask => input.shape == context,
         Role::Options | Role::OptionsMask => input.shape == options,
         Role::Slots => has_slots(&input.shape),

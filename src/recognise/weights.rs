@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use oneplan_layers::Kind;
+use oneplan_layers::weight::{Recipe, Weight};
+
 use crate::Refusal;
 use crate::error::Quoted;
 use crate::graph::Graph;
-use crate::layers::Kind;
-use crate::weight::{Recipe, Weight};
 
 /// Small enough to stay in a cache while it is scanned.
 const RUN: usize = 1 << 16;

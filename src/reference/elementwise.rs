@@ -3,15 +3,15 @@
 use std::cell::Cell;
 
 use ndarray::{Axis, Zip};
+use oneplan_layers::numeric::{rows, vectorised};
+use oneplan_layers::scalar::{Binary, Unary};
+use oneplan_layers::tensor::{Array, Dtype, Tensor};
 
 use super::layout::{
     array, broadcast, broadcast_shape, copied, elements_mut, for_each_plane, reshaped,
 };
 use super::operands::{Element, Operands, Outcome, Room, rearranged, require};
 use crate::graph;
-use crate::numeric::{rows, vectorised};
-use crate::scalar::{Binary, Unary};
-use crate::tensor::{Array, Dtype, Tensor};
 
 #[expect(clippy::redundant_closure, reason = "a function passed by name is not inlined")]
 pub fn unary(op: Unary, x: Tensor) -> Tensor {

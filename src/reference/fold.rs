@@ -1,22 +1,23 @@
 //! Does once whatever does not depend on a graph's inputs.
 
+use oneplan_layers::numeric::{Arithmetic, Panels};
+use oneplan_layers::tensor::{Stored, Tensor};
+
 use super::apply;
 use super::operands::{Fault, Operands};
 use super::values::Values;
 use crate::Result;
 use crate::graph::{Graph, Node, Op, limits};
-use crate::numeric::{Arithmetic, Panels};
-use crate::tensor::{Stored, Tensor};
 
 /// A node that each run must evaluate.
-pub struct Step {
+pub struct LiveNode {
     pub node: Node,
     /// The constant matrix of a MatMul, in place of its second input.
     pub panels: Option<Panels>,
 }
 
 /// The steps that are left, and the constants that they read.
-pub fn fold(graph: &Graph) -> Result<(Vec<Step>, Values)> {
+pub fn fold(graph: &Graph) -> Result<(Vec<LiveNode>, Values)> {
     let (mut constants, mut steps) = (Values::new(graph), Vec::new());
     let mut budget = folding_budget(graph);
     for node in &graph.nodes {
@@ -27,12 +28,12 @@ pub fn fold(graph: &Graph) -> Result<(Vec<Step>, Values)> {
             budget -= panels.dim().0 * panels.dim().1;
             let mut node = node.clone();
             node.inputs.pop().flatten().and_then(|matrix| constants.read(matrix));
-            steps.push(Step { node, panels: Some(panels) });
+            steps.push(LiveNode { node, panels: Some(panels) });
         } else if let Some(results) = folded(node, known, room)? {
             drop(constants.operands(node));
             constants.put_results(node, results);
         } else {
-            steps.push(Step { node: node.clone(), panels: None });
+            steps.push(LiveNode { node: node.clone(), panels: None });
         }
     }
     for output in &graph.outputs {

@@ -1,11 +1,11 @@
 //! Operators that pick, join or overwrite elements by position.
 
 use ndarray::{Axis, Dimension};
+use oneplan_layers::tensor::{Array, Tensor};
 
 use super::layout::{array, elements, elements_mut, row_major};
 use super::operands::{Element, Operands, Outcome, rearranged, require};
 use crate::graph;
-use crate::tensor::{Array, Tensor};
 
 /// Runs of `width` consecutive elements of a row-major array, by their offsets.
 struct Runs {

@@ -1,22 +1,23 @@
 //! Runs a whole graph.
 
+use oneplan_layers::numeric::Arithmetic;
+use oneplan_layers::tensor::Tensor;
+
 use super::apply;
 use super::contraction::matmul_by_panels;
-use super::fold::{Step, fold};
+use super::fold::{LiveNode, fold};
 use super::layout::row_major;
 use super::operands::{Operands, rearranged};
 use super::values::Values;
 use crate::error::Quoted;
 use crate::graph::{Extent, Graph, Input, ValueId, limits};
-use crate::numeric::Arithmetic;
-use crate::tensor::Tensor;
 use crate::{Error, Result};
 
 /// A graph with its constants decoded and folded. Many threads can run it at once.
 pub struct Interpreter {
     inputs: Vec<Input>,
     outputs: Vec<ValueId>,
-    steps: Vec<Step>,
+    steps: Vec<LiveNode>,
     /// The constants that the steps read.
     constants: Values,
 }
@@ -46,7 +47,7 @@ impl Interpreter {
         for (input, tensor) in self.inputs.iter().zip(inputs) {
             values.put(input.value, accepted(input, tensor)?);
         }
-        for Step { node, panels } in &self.steps {
+        for LiveNode { node, panels } in &self.steps {
             let room = most.saturating_sub(values.elements).min(elements);
             let mut operands = Operands::new(values.operands(node), room, Arithmetic::Fast);
             let results = match panels {

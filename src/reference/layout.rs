@@ -1,9 +1,9 @@
 //! Broadcasting, and quick walks over arrays of any rank and strides.
 
 use ndarray::{ArrayView2, ArrayViewD, Axis, Ix2};
+use oneplan_layers::tensor::Array;
 
 use super::operands::{Outcome, require};
-use crate::tensor::Array;
 
 /// Takes exactly one value per element, in row-major order.
 pub fn array<T>(shape: &[usize], values: Vec<T>) -> Array<T> {

@@ -14,12 +14,12 @@ mod reduction;
 mod values;
 mod views;
 
-pub use interpreter::Interpreter;
-use operands::{Operands, Outcome};
+use oneplan_layers::numeric::Arithmetic;
+use oneplan_layers::tensor::Tensor;
 
 use crate::graph::{Op, limits};
-use crate::numeric::Arithmetic;
-use crate::tensor::Tensor;
+pub use interpreter::Interpreter;
+use operands::{Operands, Outcome};
 
 /// Evaluates one node, to the same bits on every machine. A result may have
 /// [`limits::FOLDED_ELEMENTS`] elements, or as many as its largest operand.

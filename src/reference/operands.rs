@@ -1,10 +1,10 @@
 //! What an operator is given, and how it fails.
 
 use itertools::Itertools;
+use oneplan_layers::numeric::Arithmetic;
+use oneplan_layers::tensor::{Array, Tensor};
 
 use crate::graph::{self, Node, limits};
-use crate::numeric::Arithmetic;
-use crate::tensor::{Array, Tensor};
 use crate::{Error, Refusal};
 
 pub type Outcome<T = Tensor> = Result<T, Fault>;

@@ -1,14 +1,14 @@
 //! Operators that combine the elements along some axes.
 
 use ndarray::Axis;
+use oneplan_layers::numeric::{rows, vectorised};
+use oneplan_layers::scalar::Binary;
+use oneplan_layers::tensor::{Array, Dtype, Tensor};
 
 use super::elementwise::updated;
 use super::layout::{array, elements, elements_mut, row_major};
 use super::operands::{self, Operands, Outcome, require};
 use crate::graph::{self, Reduction};
-use crate::numeric::{rows, vectorised};
-use crate::scalar::Binary;
-use crate::tensor::{Array, Dtype, Tensor};
 
 pub fn reduce(
     x: &mut Operands,

@@ -1,7 +1,8 @@
 //! The values that are at hand while a graph is folded or run.
 
+use oneplan_layers::tensor::Tensor;
+
 use crate::graph::{Graph, Node, Value, ValueId};
-use crate::tensor::Tensor;
 
 /// Each value is let go at its last read, so that its memory can be reused.
 #[derive(Clone)]

@@ -2,11 +2,11 @@
 
 use itertools::{Itertools, izip};
 use ndarray::{Axis, Slice};
+use oneplan_layers::tensor::{Array, Dtype, Tensor};
 
 use super::layout::{broadcast, broadcast_shape, copied, reshaped};
 use super::operands::{self, Operands, Outcome, rearranged, require};
 use crate::graph::{self, Permutation, limits};
-use crate::tensor::{Array, Dtype, Tensor};
 
 pub fn shape(data: &Tensor, start: i64, end: Option<i64>) -> Tensor {
     let (first, count) = graph::slice_range(start, end.unwrap_or(i64::MAX), 1, data.shape().len());

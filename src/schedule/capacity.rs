@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use oneplan_format::{Count, HEADER_WORDS, Operator};
+use oneplan_layers::size::Size;
+use oneplan_layers::{BATCH, Kind, Model};
 
 use super::kernel::quads;
 use super::tiles::{Rung, ladder};
-use crate::layers::{BATCH, Kind, Model};
-use crate::size::Size;
 
 /// The multiplications in one submit. A phone's watchdog allows about 2 s, in which a GPU of
 /// 20 GFLOP/s does this twice over.

@@ -4,19 +4,19 @@
 //! dispatch if they are independent.
 
 use oneplan_format::{Count, Operator};
+use oneplan_layers::size::Size;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::capacity::{Capacity, count, formula};
 use super::kernel::{Kernel, Slot};
-use crate::size::Size;
 
 /// A serialised [`Kernel`] in which `$3` stands for slot 3 and `page0` for the first page.
-pub type Shape = Value;
+pub type KernelKey = Value;
 
 #[derive(Clone, Debug)]
 pub struct Job {
-    pub shape: Shape,
+    pub shape: KernelKey,
     pub slots: Vec<Slot>,
     /// The buffers of weights that it reads.
     pub pages: Vec<usize>,

@@ -3,10 +3,10 @@
 //! Kernels work on quads, which are four neighbouring floats of a row. A row whose width is no
 //! multiple of four ends in zeros.
 
+use oneplan_layers::size::{DimId, Size};
 use serde::{Deserialize, Serialize};
 
 use super::tiles::{AttentionTile, MeanTile, ProductTile, RowTile, Tile};
-use crate::size::{DimId, Size};
 
 /// A number that may differ between the jobs that share a kernel's code.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -16,14 +16,14 @@ mod tiles;
 
 use itertools::Itertools;
 use oneplan_format::Count;
+use oneplan_layers::Model;
 use serde::{Deserialize, Serialize};
 
 use self::capacity::Capacity;
-pub(crate) use self::job::{Job, Shape};
+pub(crate) use self::job::{Job, KernelKey};
 use self::pack::Packer;
-pub(crate) use self::pack::{HALF_SCALE, Origin, Packed, Upload};
+pub(crate) use self::pack::{HALF_SCALE, Packed, Upload, UploadSource};
 use crate::error::{Error, Result};
-use crate::layers::Model;
 
 /// The most bytes in one storage binding, by WebGPU's default limits.
 pub(crate) const BINDING_BYTES: usize = 128 << 20;

@@ -1,8 +1,9 @@
 //! Puts jobs in order, so that independent jobs of one shape share a dispatch.
 
+use oneplan_layers::{Model, Role};
+
 use super::job::Job;
 use super::kernel::Slot;
-use crate::layers::{Model, Role};
 
 /// Takes the ready job with the longest chain of work behind it, and every ready job that can
 /// join it. `jobs` follow the jobs whose tensors they read.

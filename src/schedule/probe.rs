@@ -1,8 +1,9 @@
 //! How large a variant's probe must be to reach all of its code.
 
+use oneplan_layers::size::Size;
+use oneplan_layers::{BATCH, Model};
+
 use super::capacity::Capacity;
-use crate::layers::{BATCH, Model};
-use crate::size::Size;
 
 /// The rows that a loop's last turn should get: enough to count, though some are padding.
 const LAST_TURN: usize = 7;

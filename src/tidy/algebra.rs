@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 
 use ndarray::arr0;
+use oneplan_layers::scalar::Unary;
+use oneplan_layers::size::Size;
+use oneplan_layers::tensor::Tensor;
+use oneplan_layers::weight::{ViewAxis, Weight};
 
 use super::layout::{Digit, Layout, Place, merged};
 use crate::graph::NodeId;
-use crate::scalar::Unary;
-use crate::size::Size;
-use crate::tensor::Tensor;
-use crate::weight::{Step, Weight};
 
 /// An index into an [`Algebra`]. A term's operands have lower ids than it has.
 pub type TermId = usize;
@@ -39,11 +39,11 @@ pub struct Term {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Axis {
     pub size: Size,
-    pub role: Role,
+    pub kind: AxisKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Role {
+pub enum AxisKind {
     /// It descends from this axis of some input.
     Row(usize),
     /// It descends from weights alone.
@@ -206,15 +206,15 @@ impl Algebra {
             Operation::Weight(index) => self.weights[index].clone(),
             _ => scalar(self.as_number(view.term)? as f32),
         };
-        let axes = weight.steps();
+        let axes = weight.axes();
         let step = |digit: &Digit| {
             let Some(place) = &digit.place else {
-                return Some(Step { size: digit.size.fixed()?, stride: 0 });
+                return Some(ViewAxis { size: digit.size.fixed()?, stride: 0 });
             };
             let (axis, stride) = (axes[place.axis], place.stride.fixed()?);
             let is_whole_axis = digit.size == self[view.term].axes[place.axis].size;
             let size = digit.size.fixed().or(is_whole_axis.then_some(axis.size))?;
-            Some(Step { size, stride: stride * axis.stride })
+            Some(ViewAxis { size, stride: stride * axis.stride })
         };
         let (mut steps, mut shape) = (Vec::new(), Vec::new());
         for digits in &view.layout.dims {
@@ -246,9 +246,9 @@ impl Algebra {
             operation,
             Operation::Input(_) | Operation::Listed(..) | Operation::Passes(..)
         );
-        let role = |dim| if has_rows { Role::Row(dim) } else { Role::Feature };
+        let kind = |dim| if has_rows { AxisKind::Row(dim) } else { AxisKind::Feature };
         let dims = shape.iter().enumerate().filter(|(_, size)| **size != Size::ONE);
-        let axes = dims.map(|(dim, size)| Axis { size: size.clone(), role: role(dim) }).collect();
+        let axes = dims.map(|(dim, size)| Axis { size: size.clone(), kind: kind(dim) }).collect();
         let term = self.intern(Term { operation, axes, hidden: vec![], operands: vec![] });
         View { term, layout: Layout::dense(shape) }
     }
@@ -263,18 +263,18 @@ impl Algebra {
         let mut spots = Vec::new();
         for (dim, digits) in dims.iter_mut().enumerate() {
             for (index, digit) in digits.iter_mut().enumerate() {
-                let roles = operands.iter().zip(&layouts).filter_map(|(view, layout)| {
+                let kinds = operands.iter().zip(&layouts).filter_map(|(view, layout)| {
                     let place = layout.dims[dim][index].place.as_ref()?;
-                    Some(self[view.term].axes[place.axis].role)
+                    Some(self[view.term].axes[place.axis].kind)
                 });
-                let role = roles.min().or((dim == kept).then_some(Role::Feature));
-                let axis = role.map(|role| Axis { size: digit.size.clone(), role });
+                let kind = kinds.min().or((dim == kept).then_some(AxisKind::Feature));
+                let axis = kind.map(|kind| Axis { size: digit.size.clone(), kind });
                 spots.extend(axis.map(|axis| (dim, index, axis)));
                 digit.place = None;
             }
         }
         let result_axes = spots.partition_point(|(dim, ..)| *dim < kept);
-        spots[..result_axes].sort_by_key(|(.., axis)| axis.role);
+        spots[..result_axes].sort_by_key(|(.., axis)| axis.kind);
         for (number, (dim, index, axis)) in spots.iter().enumerate() {
             dims[*dim][*index] = Digit::whole(number, &axis.size);
         }

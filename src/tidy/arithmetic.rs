@@ -1,16 +1,17 @@
 //! Element-wise operators, restated as sums, products and a few functions.
 
+use oneplan_layers::scalar::{Binary, Unary};
+use oneplan_layers::tensor::Dtype;
+
 use super::algebra::{Operation, View};
-use super::lower::Lowering;
-use super::trouble::{Lowered, Trouble};
+use super::tidier::Tidier;
+use super::trouble::{Tidied, Trouble};
 use super::value::{Computed, Value};
 use crate::graph::Op;
-use crate::scalar::{Binary, Unary};
-use crate::tensor::Dtype;
 
-impl Lowering<'_> {
+impl Tidier<'_> {
     /// Takes the first reading that applies, from the most exact knowledge to the least.
-    pub fn elementwise(&mut self, op: &Op, operands: Vec<Value>) -> Lowered<Value> {
+    pub fn elementwise(&mut self, op: &Op, operands: Vec<Value>) -> Tidied<Value> {
         let dtype = result_type(op, operands.iter().map(Value::dtype))?;
         if let Some(weights) = operands.iter().map(Value::as_constant).collect::<Option<Vec<_>>>() {
             return self.elementwise_constant(op, &weights).map(Value::Constant);
@@ -33,14 +34,14 @@ impl Lowering<'_> {
             Op::Where => self.select(operands)?,
             _ => {
                 let operands = operands.into_iter().map(|operand| self.computed(operand));
-                let operands = operands.collect::<Lowered<Vec<_>>>()?;
+                let operands = operands.collect::<Tidied<Vec<_>>>()?;
                 self.arithmetic(op, &operands)?
             }
         };
         Ok(Value::computed(view, dtype))
     }
 
-    fn arithmetic(&mut self, op: &Op, operands: &[Computed]) -> Lowered<View> {
+    fn arithmetic(&mut self, op: &Op, operands: &[Computed]) -> Tidied<View> {
         let (x, y) = (&operands[0].view, &operands[operands.len() - 1].view);
         let is_float = operands[0].dtype.is_float();
         // Counts of rows cannot overflow these, so their sums and products are the real ones.
@@ -84,7 +85,7 @@ impl Lowering<'_> {
     }
 
     /// Applies `Add`, `Mul` or `Max`, unless one operand leaves the other as it is.
-    pub fn commuting(&mut self, operation: Operation, a: &View, b: &View) -> Lowered<View> {
+    pub fn commuting(&mut self, operation: Operation, a: &View, b: &View) -> Tidied<View> {
         for (kept, other) in [(a, b), (b, a)] {
             let Some(number) = self.algebra.as_number(other.term) else { continue };
             let is_extent = matches!(self.algebra[kept.term].operation, Operation::Extent(_));
@@ -103,7 +104,7 @@ impl Lowering<'_> {
         self.apply(operation, &[a, b])
     }
 
-    pub fn times(&mut self, x: &View, factor: f64) -> Lowered<View> {
+    pub fn times(&mut self, x: &View, factor: f64) -> Tidied<View> {
         if let Some(number) = self.algebra.as_number(x.term) {
             return Ok(self.algebra.number(number * factor, &x.layout.shape()));
         }
@@ -111,7 +112,7 @@ impl Lowering<'_> {
         self.commuting(Operation::Mul, x, &factor)
     }
 
-    pub fn divide(&mut self, x: &View, divisor: &View) -> Lowered<View> {
+    pub fn divide(&mut self, x: &View, divisor: &View) -> Tidied<View> {
         let inverse = match self.algebra.as_number(divisor.term) {
             Some(number) => self.algebra.number(number.recip(), &divisor.layout.shape()),
             None => self.apply(Operation::Apply(Unary::Reciprocal), &[divisor])?,
@@ -119,7 +120,7 @@ impl Lowering<'_> {
         self.commuting(Operation::Mul, x, &inverse)
     }
 
-    fn power(&mut self, x: &View, exponent: f64) -> Lowered<View> {
+    fn power(&mut self, x: &View, exponent: f64) -> Tidied<View> {
         if exponent < 0.0 {
             let positive = self.power(x, -exponent)?;
             self.apply(Operation::Apply(Unary::Reciprocal), &[&positive])
@@ -132,7 +133,7 @@ impl Lowering<'_> {
     }
 
     /// `Where`, with a filling number always in the last place if the condition is a mask.
-    fn select(&mut self, mut operands: Vec<Value>) -> Lowered<View> {
+    fn select(&mut self, mut operands: Vec<Value>) -> Tidied<View> {
         let condition = operands.remove(0);
         let mut otherwise = self.computed(operands.remove(1))?.view;
         let mut then = self.computed(operands.remove(0))?.view;
@@ -154,7 +155,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn broadcast_like(&self, view: &View, other: &View) -> Lowered<View> {
+    fn broadcast_like(&self, view: &View, other: &View) -> Tidied<View> {
         let shape = self.dims.broadcast(&view.layout.shape(), &other.layout.shape())?;
         Ok(view.expanded(&shape))
     }
@@ -165,7 +166,7 @@ fn is_simple_power(exponent: f64) -> bool {
 }
 
 /// The type of an element-wise operator's result, if its operands' types fit it.
-pub fn result_type(op: &Op, operands: impl Iterator<Item = Dtype>) -> Lowered<Dtype> {
+pub fn result_type(op: &Op, operands: impl Iterator<Item = Dtype>) -> Tidied<Dtype> {
     let types = Vec::from_iter(operands);
     let (dtype, fits) = match (op, &types[..]) {
         (Op::Cast(to), _) => (*to, true),

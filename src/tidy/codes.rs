@@ -1,18 +1,19 @@
 //! Quantized weights. Wherever a model applies the scale, it ends up in the weight's own recipe.
 
+use oneplan_layers::scalar::Binary;
+use oneplan_layers::tensor::Dtype;
+use oneplan_layers::weight::{ViewAxis, Weight};
+
 use super::algebra::Operation;
 use super::constants::is_short;
-use super::lower::{Arguments, Lowering};
-use super::trouble::{Lowered, Trouble};
+use super::tidier::{Arguments, Tidier};
+use super::trouble::{Tidied, Trouble};
 use super::value::{Computed, Unscaled, Value};
 use crate::graph::{self, Op};
-use crate::scalar::Binary;
-use crate::tensor::Dtype;
-use crate::weight::{Step, Weight};
 
-impl Lowering<'_> {
+impl Tidier<'_> {
     /// `(codes - zero) * scale`, with the scale and the zero point repeated over their blocks.
-    pub fn dequantize(&mut self, arguments: &Arguments, axis: i64, block: usize) -> Lowered<Value> {
+    pub fn dequantize(&mut self, arguments: &Arguments, axis: i64, block: usize) -> Tidied<Value> {
         let codes = arguments.get(0)?;
         let mut result = self.cast(codes.clone(), Dtype::F32)?;
         for (binary, operand) in
@@ -33,7 +34,7 @@ impl Lowering<'_> {
     }
 
     /// Moves a cast, a zero point or a scale from the result of using codes onto the codes.
-    pub fn scaled(&mut self, op: &Op, operands: &[Value]) -> Lowered<Option<Value>> {
+    pub fn scaled(&mut self, op: &Op, operands: &[Value]) -> Tidied<Option<Value>> {
         let (unscaled, other) = match (op, operands) {
             (Op::Cast(to), [Value::Unscaled(unscaled)]) if to.is_float() => (unscaled, None),
             (Op::Binary(Binary::Sub), [Value::Unscaled(unscaled), Value::Constant(zero)])
@@ -62,7 +63,7 @@ impl Lowering<'_> {
     }
 
     /// Applies an operator with a scalar to the whole of a weight, when a dynamic size reads a part.
-    pub fn elementwise_prefix(&mut self, op: &Op, operands: &[Value]) -> Lowered<Option<Value>> {
+    pub fn elementwise_prefix(&mut self, op: &Op, operands: &[Value]) -> Tidied<Option<Value>> {
         let [Value::Computed(Computed { view, .. }), scalars @ ..] = operands else {
             return Ok(None);
         };
@@ -90,7 +91,7 @@ pub fn is_unscaled(weight: &Weight) -> bool {
 }
 
 /// Shapes the scales or zero points of `DequantizeLinear` so that they broadcast to its codes.
-fn spread(values: &Weight, shape: &[usize], axis: i64, block: usize) -> Lowered<Weight> {
+fn spread(values: &Weight, shape: &[usize], axis: i64, block: usize) -> Tidied<Weight> {
     let axis = graph::axis(axis, shape.len())?;
     let misfit = || Trouble::from("its scales do not fit the shape of its codes");
     if block == 0 {
@@ -105,10 +106,10 @@ fn spread(values: &Weight, shape: &[usize], axis: i64, block: usize) -> Lowered<
     }
     let block = block.min(shape[axis]);
     padded[axis] *= block;
-    let mut steps = values.steps();
-    steps.insert(axis + 1, Step { size: block, stride: 0 });
+    let mut steps = values.axes();
+    steps.insert(axis + 1, ViewAxis { size: block, stride: 0 });
     let repeated = values.view(0, &steps).reshaped(padded);
-    let mut steps = repeated.steps();
+    let mut steps = repeated.axes();
     steps[axis].size = shape[axis];
     Ok(repeated.view(0, &steps))
 }

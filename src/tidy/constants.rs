@@ -1,16 +1,16 @@
 //! Constant subgraphs: weights stay recipes over the file's bytes, and the rest is folded.
 
 use itertools::Itertools;
+use oneplan_layers::scalar::Binary;
+use oneplan_layers::tensor::{Dtype, Tensor};
+use oneplan_layers::weight::{Recipe, Weight};
 
 use super::algebra::View;
-use super::lower::{Arguments, Lowering};
-use super::trouble::{Lowered, Trouble};
+use super::tidier::{Arguments, Tidier};
+use super::trouble::{Tidied, Trouble};
 use super::value::{Value, fixed};
 use crate::graph::Op;
 use crate::reference;
-use crate::scalar::Binary;
-use crate::tensor::{Dtype, Tensor};
-use crate::weight::{Recipe, Weight};
 
 /// Shapes and scalars are this small, and are folded at once.
 const PLUMBING_ELEMENTS: usize = 8;
@@ -26,7 +26,7 @@ pub fn folding_budget(file_bytes: usize) -> usize {
     (1 << 23) + 4 * file_bytes
 }
 
-impl Lowering<'_> {
+impl Tidier<'_> {
     /// Restates a node of constants without computing it, where that is possible and worthwhile.
     pub fn as_recipes(
         &mut self,
@@ -44,7 +44,7 @@ impl Lowering<'_> {
         self.restated(op, arguments, count).ok().filter(|results| results.iter().all(is_recipe))
     }
 
-    pub fn folded(&mut self, op: &Op, arguments: &Arguments, count: usize) -> Lowered<Vec<Value>> {
+    pub fn folded(&mut self, op: &Op, arguments: &Arguments, count: usize) -> Tidied<Vec<Value>> {
         let mut inputs = Vec::new();
         for argument in &arguments.0 {
             let weight = argument.as_ref().and_then(Value::as_constant);
@@ -58,19 +58,19 @@ impl Lowering<'_> {
         Ok(results)
     }
 
-    pub fn evaluated(&mut self, weight: &Weight) -> Lowered<Tensor> {
+    pub fn evaluated(&mut self, weight: &Weight) -> Tidied<Tensor> {
         self.spend(weight.element_count())?;
         Ok(weight.evaluate())
     }
 
-    pub fn spend(&mut self, elements: usize) -> Lowered<()> {
+    pub fn spend(&mut self, elements: usize) -> Tidied<()> {
         let left = self.folding_budget.checked_sub(elements);
         self.folding_budget = left.ok_or_else(too_much_folding)?;
         Ok(())
     }
 
     /// The elements of a constant that is small enough to be a mask, if `f64` holds them exactly.
-    pub fn numbers(&mut self, weight: &Weight) -> Lowered<Option<Vec<f64>>> {
+    pub fn numbers(&mut self, weight: &Weight) -> Tidied<Option<Vec<f64>>> {
         if weight.element_count() > MOST_MASK_ELEMENTS {
             return Ok(None);
         }
@@ -78,7 +78,7 @@ impl Lowering<'_> {
     }
 
     /// Brings a constant into the algebra: as a number, as a mask to add, or else as a weight.
-    pub fn lifted(&mut self, weight: &Weight) -> Lowered<View> {
+    pub fn lifted(&mut self, weight: &Weight) -> Tidied<View> {
         let numbers = self.numbers(weight)?.unwrap_or_default();
         let is_mask = numbers.contains(&0.0) && numbers.iter().any(|&number| number <= MASKING);
         let table = match is_mask || numbers.iter().all_equal() {
@@ -89,7 +89,7 @@ impl Lowering<'_> {
             .unwrap_or_else(|| self.algebra.weight(weight, &super::value::sized(&weight.shape))))
     }
 
-    pub fn elementwise_constant(&mut self, op: &Op, operands: &[&Weight]) -> Lowered<Weight> {
+    pub fn elementwise_constant(&mut self, op: &Op, operands: &[&Weight]) -> Tidied<Weight> {
         let shapes = operands.iter().map(|weight| super::value::sized(&weight.shape));
         let shape = fixed(&self.common_shape(shapes)?).expect("constants have fixed shapes");
         let operand = |index: usize| operands[index].broadcast(&shape);
@@ -112,7 +112,7 @@ impl Lowering<'_> {
         Ok(Weight::new(shape, dtype, recipe))
     }
 
-    fn has_zero(&mut self, weight: &Weight) -> Lowered<bool> {
+    fn has_zero(&mut self, weight: &Weight) -> Tidied<bool> {
         Ok(matches!(self.evaluated(weight)?, Tensor::Int(all, _) if all.iter().any(|&n| n == 0)))
     }
 }

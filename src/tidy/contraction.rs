@@ -1,20 +1,20 @@
 //! Operators that run along an axis: products of matrices, reductions, softmax and norms.
 
 use itertools::Itertools;
+use oneplan_layers::scalar::{Binary, Unary};
+use oneplan_layers::size::Size;
+use oneplan_layers::tensor::Dtype;
 
 use super::algebra::{Operation, View};
 use super::codes::is_unscaled;
 use super::layout::{Layout, extent};
-use super::lower::{Arguments, Lowering};
-use super::trouble::{Lowered, Trouble};
+use super::tidier::{Arguments, Tidier};
+use super::trouble::{Tidied, Trouble};
 use super::value::{Computed, Unscaled, Value};
 use crate::graph::{self, Equation, Op, Reduction};
-use crate::scalar::{Binary, Unary};
-use crate::size::Size;
-use crate::tensor::Dtype;
 
-impl Lowering<'_> {
-    pub fn matmul(&mut self, a: &Value, b: &Value) -> Lowered<Value> {
+impl Tidier<'_> {
+    pub fn matmul(&mut self, a: &Value, b: &Value) -> Tidied<Value> {
         // Optimisers fold the softmax of a single key into a constant matrix with one column.
         if a.as_constant().is_some()
             && a.shape().len() > 1
@@ -33,7 +33,7 @@ impl Lowering<'_> {
     }
 
     /// `MatMul`, as `sum(k) a[.., m, 1, k] * b[.., 1, n, k]`.
-    pub fn product(&mut self, a: Value, b: Value) -> Lowered<View> {
+    pub fn product(&mut self, a: Value, b: Value) -> Tidied<View> {
         let (mut a, mut b) = (self.factor(a)?, self.factor(b)?);
         let (a_rank, b_rank) = (a.layout.dims.len(), b.layout.dims.len());
         if a_rank == 0 || b_rank == 0 {
@@ -52,7 +52,7 @@ impl Lowering<'_> {
         self.apply(Operation::Sum, &[&products])
     }
 
-    pub fn einsum(&mut self, equation: &Equation, arguments: &Arguments) -> Lowered<Value> {
+    pub fn einsum(&mut self, equation: &Equation, arguments: &Arguments) -> Tidied<Value> {
         let operands = arguments.first(arguments.0.len())?;
         let ranks = Vec::from_iter(operands.iter().map(|operand| operand.shape().len()));
         let (inputs, output) = equation.labels(&ranks)?;
@@ -74,7 +74,7 @@ impl Lowering<'_> {
     }
 
     /// An operand of a matrix product. A matrix stays a weight even if its elements are all equal.
-    fn factor(&mut self, value: Value) -> Lowered<View> {
+    fn factor(&mut self, value: Value) -> Tidied<View> {
         match &value {
             _ if !value.dtype().is_float() => {
                 Err(Trouble::unsupported("multiplies integer matrices"))
@@ -92,7 +92,7 @@ impl Lowering<'_> {
         reduction: Reduction,
         keep_dims: bool,
         noop_with_empty_axes: bool,
-    ) -> Lowered<Value> {
+    ) -> Tidied<Value> {
         let x = arguments.get(0)?;
         let rank = x.shape().len();
         let mut dims = self.axes(arguments.optional(1), rank)?;
@@ -119,7 +119,7 @@ impl Lowering<'_> {
     }
 
     /// Something to add up. An input that is added up is a mask whose rows are being counted.
-    fn summand(&mut self, x: &Value) -> Lowered<Computed> {
+    fn summand(&mut self, x: &Value) -> Tidied<Computed> {
         let dtype = x.dtype();
         if !dtype.is_float() && !matches!(dtype, Dtype::I32 | Dtype::I64) {
             return Err(Trouble::unsupported("adds up narrow integers"));
@@ -130,7 +130,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn sum(&mut self, x: &View, dims: &[usize], keep_dims: bool) -> Lowered<View> {
+    fn sum(&mut self, x: &View, dims: &[usize], keep_dims: bool) -> Tidied<View> {
         let mut view = with_last(x, dims, keep_dims);
         if self.algebra.as_number(x.term).is_none() {
             return self.apply(Operation::Sum, &[&view]);
@@ -142,7 +142,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn mean(&mut self, x: &View, dims: &[usize], keep_dims: bool) -> Lowered<View> {
+    fn mean(&mut self, x: &View, dims: &[usize], keep_dims: bool) -> Tidied<View> {
         let shape = x.layout.shape();
         let count = self.count(&dims.iter().map(|&dim| &shape[dim]).product());
         let total = self.sum(x, dims, keep_dims)?;
@@ -156,7 +156,7 @@ impl Lowering<'_> {
         }
     }
 
-    pub fn cumsum(&mut self, arguments: &Arguments, is_unusual: bool) -> Lowered<Value> {
+    pub fn cumsum(&mut self, arguments: &Arguments, is_unusual: bool) -> Tidied<Value> {
         let [axis] = self.known_integers(arguments.get(1)?)?[..] else {
             return Err("it needs exactly one axis".into());
         };
@@ -167,7 +167,7 @@ impl Lowering<'_> {
     }
 
     /// A `Softmax` or a `RunningSum`.
-    pub fn along(&mut self, operation: Operation, x: &Value, axis: i64) -> Lowered<Value> {
+    pub fn along(&mut self, operation: Operation, x: &Value, axis: i64) -> Tidied<Value> {
         let shape = x.shape();
         let position = self.marker(Operation::Position, &shape, graph::axis(axis, shape.len())?);
         let Computed { view, dtype } = self.summand(x)?;
@@ -175,7 +175,7 @@ impl Lowering<'_> {
     }
 
     /// The softmax that `powers / total` spells out, as `exp(x - max(x)) / sum(..)`, if it does.
-    pub fn spelled_softmax(&mut self, powers: &View, total: &View) -> Lowered<Option<Value>> {
+    pub fn spelled_softmax(&mut self, powers: &View, total: &View) -> Tidied<Option<Value>> {
         if self.algebra[powers.term].operation != Operation::Apply(Unary::Exp) {
             return Ok(None);
         }
@@ -197,7 +197,7 @@ impl Lowering<'_> {
     }
 
     /// `LayerNormalization`, spelled out as exporters for older opsets spell it.
-    pub fn norm(&mut self, arguments: &Arguments, axis: i64, epsilon: f32) -> Lowered<Value> {
+    pub fn norm(&mut self, arguments: &Arguments, axis: i64, epsilon: f32) -> Tidied<Value> {
         let Computed { view: x, dtype } = self.computed(arguments.get(0)?.clone())?;
         let rank = x.layout.dims.len();
         let dims = Vec::from_iter(graph::axis(axis, rank)?..rank);

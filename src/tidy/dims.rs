@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::lower::check_shape;
-use super::trouble::{Lowered, Trouble};
+use oneplan_layers::size::{DimId, Size};
+
+use super::tidier::check_shape;
+use super::trouble::{Tidied, Trouble};
 use crate::error::Quoted;
-use crate::size::{DimId, Size};
 
 #[derive(Clone, Debug)]
 pub struct Dim {
@@ -66,7 +67,7 @@ impl Dims {
         size.spelled(|dim| Quoted(&self.list[dim].names[0]).to_string())
     }
 
-    pub(super) fn require_equal(&self, a: &Size, b: &Size) -> Lowered<()> {
+    pub(super) fn require_equal(&self, a: &Size, b: &Size) -> Tidied<()> {
         if a == b {
             return Ok(());
         }
@@ -87,7 +88,7 @@ impl Dims {
     }
 
     /// The shape that two shapes broadcast to.
-    pub(super) fn broadcast(&self, a: &[Size], b: &[Size]) -> Lowered<Vec<Size>> {
+    pub(super) fn broadcast(&self, a: &[Size], b: &[Size]) -> Tidied<Vec<Size>> {
         let (long, short) = if a.len() < b.len() { (b, a) } else { (a, b) };
         let mut shape = long.to_vec();
         for (size, other) in shape.iter_mut().rev().zip(short.iter().rev()) {

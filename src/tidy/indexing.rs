@@ -1,26 +1,26 @@
 //! Gathers and scatters. With indices that merely count, they are views and masks.
 
 use itertools::Itertools;
+use oneplan_layers::size::Size;
+use oneplan_layers::tensor::{Dtype, Tensor};
+use oneplan_layers::weight::{Recipe, Weight};
 
 use super::algebra::{Operation, View};
 use super::codes::is_unscaled;
 use super::indices::Indices;
 use super::layout::{Digit, Layout, extent, merged};
-use super::lower::{Arguments, Lowering};
 use super::narrow::Window;
 use super::sizes::Sizes;
-use super::trouble::{Lowered, Trouble};
+use super::tidier::{Arguments, Tidier};
+use super::trouble::{Tidied, Trouble};
 use super::value::{Computed, Unscaled, Value, fixed, sized};
 use crate::graph::{self, Op};
-use crate::size::Size;
-use crate::tensor::{Dtype, Tensor};
-use crate::weight::{Recipe, Weight};
 
 /// How many terms deep the bound of a computed index is sought.
 const MOST_DEPTH: usize = 6;
 
-impl Lowering<'_> {
-    pub fn gather(&mut self, data: &Value, ids: &Value, axis: i64) -> Lowered<Value> {
+impl Tidier<'_> {
+    pub fn gather(&mut self, data: &Value, ids: &Value, axis: i64) -> Tidied<Value> {
         let rank = data.shape().len();
         let axis = graph::axis(axis, rank)?;
         if ids.dtype().is_float() || ids.dtype() == Dtype::Bool {
@@ -56,7 +56,7 @@ impl Lowering<'_> {
     }
 
     /// The rows of a table that ids choose.
-    pub fn lookup(&mut self, table: &Weight, ids: &Computed) -> Lowered<View> {
+    pub fn lookup(&mut self, table: &Weight, ids: &Computed) -> Tidied<View> {
         if let Operation::Input(input) = self.algebra[ids.view.term].operation {
             self.ranges.assume_ids(input, table.shape[0])?;
         }
@@ -68,7 +68,7 @@ impl Lowering<'_> {
     }
 
     /// Weights that are stored as indices into a list of their values.
-    fn codebook(&mut self, table: &Weight, codes: &Weight) -> Lowered<Value> {
+    fn codebook(&mut self, table: &Weight, codes: &Weight) -> Tidied<Value> {
         let entries = 0..table.element_count() as i64;
         if !matches!(self.evaluated(codes)?, Tensor::Int(all, _) if all.iter().all(|n| entries.contains(n)))
         {
@@ -78,7 +78,7 @@ impl Lowering<'_> {
         Ok(Value::Constant(Weight::new(codes.shape.clone(), table.dtype, recipe)))
     }
 
-    pub fn gather_elements(&mut self, data: &Value, ids: &Value, axis: i64) -> Lowered<Value> {
+    pub fn gather_elements(&mut self, data: &Value, ids: &Value, axis: i64) -> Tidied<Value> {
         let shape = ids.shape();
         if shape.len() != data.shape().len() {
             return Err("its data and indices differ in rank".into());
@@ -128,13 +128,13 @@ impl Lowering<'_> {
         }
     }
 
-    pub fn gather_nd(&mut self, data: &Value, ids: &Value) -> Lowered<Value> {
+    pub fn gather_nd(&mut self, data: &Value, ids: &Value) -> Tidied<Value> {
         let coordinates = self.coordinates(ids, data.shape().len())?;
         self.indexed(data, 0, coordinates)
     }
 
     /// Splits the last dimension of the indices of `GatherND` or `ScatterND`.
-    fn coordinates(&mut self, ids: &Value, rank: usize) -> Lowered<Vec<Indices>> {
+    fn coordinates(&mut self, ids: &Value, rank: usize) -> Tidied<Vec<Indices>> {
         let mut shape = ids.shape();
         let count = shape.pop().and_then(|size| size.fixed()).filter(|n| (1..=rank).contains(n));
         let count = count.ok_or("its coordinates do not fit its data")?;
@@ -152,7 +152,7 @@ impl Lowering<'_> {
 
     /// Replaces the dimensions from `first` on, one per coordinate, by the coordinates' shape.
     /// Each coordinate must cover a run of its dimension, with digits that no other one uses.
-    fn indexed(&mut self, data: &Value, first: usize, coordinates: Vec<Indices>) -> Lowered<Value> {
+    fn indexed(&mut self, data: &Value, first: usize, coordinates: Vec<Indices>) -> Tidied<Value> {
         let layouts = coordinates.iter().map(|indices| indices.layout.clone());
         let layouts = Layout::aligned(layouts).ok_or_else(Trouble::mixes_axes)?;
         let mut data = data.clone();
@@ -202,7 +202,7 @@ impl Lowering<'_> {
         self.relaid(&data, regrouped)
     }
 
-    pub fn scatter_elements(&mut self, arguments: &Arguments, axis: i64) -> Lowered<Value> {
+    pub fn scatter_elements(&mut self, arguments: &Arguments, axis: i64) -> Tidied<Value> {
         let (data, ids) = (arguments.get(0)?, arguments.get(1)?);
         let mut region = data.shape();
         let axis = graph::axis(axis, region.len())?;
@@ -220,7 +220,7 @@ impl Lowering<'_> {
         self.overwritten(data, &region, arguments.get(2)?)
     }
 
-    pub fn scatter_nd(&mut self, arguments: &Arguments) -> Lowered<Value> {
+    pub fn scatter_nd(&mut self, arguments: &Arguments) -> Tidied<Value> {
         let data = arguments.get(0)?;
         let mut region = data.shape();
         let coordinates = self.coordinates(arguments.get(1)?, region.len())?;
@@ -242,7 +242,7 @@ impl Lowering<'_> {
     }
 
     /// Puts updates into a region that spans each dimension of the data, or only its start.
-    fn overwritten(&mut self, data: &Value, region: &[Size], updates: &Value) -> Lowered<Value> {
+    fn overwritten(&mut self, data: &Value, region: &[Size], updates: &Value) -> Tidied<Value> {
         let shape = data.shape();
         let cut = (0..shape.len()).filter(|&dim| region[dim] != shape[dim]);
         let inside = self.at_start(&shape, cut, [0.0, 1.0])?;

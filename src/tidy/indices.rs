@@ -1,16 +1,16 @@
 //! Integer tensors that count along their own dimensions, as ranges and their sums do.
 
 use ndarray::Dimension;
+use oneplan_layers::scalar::Binary;
+use oneplan_layers::size::Size;
+use oneplan_layers::tensor::{Dtype, Tensor};
 
 use super::layout::{Digit, Layout, Place};
-use super::lower::{Arguments, Lowering};
 use super::sizes::Integer;
-use super::trouble::{Lowered, Trouble};
+use super::tidier::{Arguments, Tidier};
+use super::trouble::{Tidied, Trouble};
 use super::value::Value;
 use crate::graph::Op;
-use crate::scalar::Binary;
-use crate::size::Size;
-use crate::tensor::{Dtype, Tensor};
 
 /// Each element is `offset` plus the sum of each digit times its stride.
 #[derive(Clone, Debug)]
@@ -80,8 +80,8 @@ fn small(offset: i64) -> Option<i64> {
     i32::try_from(offset).ok().map(i64::from)
 }
 
-impl Lowering<'_> {
-    pub fn range(&mut self, arguments: &Arguments) -> Lowered<Value> {
+impl Tidier<'_> {
+    pub fn range(&mut self, arguments: &Arguments) -> Tidied<Value> {
         let mut bounds = Vec::new();
         for argument in arguments.first(3)? {
             bounds.extend(self.integers(&argument)?);
@@ -92,7 +92,7 @@ impl Lowering<'_> {
         Ok(Value::Indices(Indices::along(std::slice::from_ref(length), 0)))
     }
 
-    pub fn as_indices(&mut self, value: &Value) -> Lowered<Option<Indices>> {
+    pub fn as_indices(&mut self, value: &Value) -> Tidied<Option<Indices>> {
         Ok(match value {
             _ if value.dtype().is_float() || value.dtype() == Dtype::Bool => None,
             Value::Indices(indices) => Some(indices.clone()),
@@ -107,7 +107,7 @@ impl Lowering<'_> {
     }
 
     /// Indices that can replace the value. They have no type, so a narrow one would stop wrapping.
-    pub fn as_wide_indices(&mut self, value: &Value) -> Lowered<Option<Indices>> {
+    pub fn as_wide_indices(&mut self, value: &Value) -> Tidied<Option<Indices>> {
         match value.dtype() {
             Dtype::I32 | Dtype::I64 => self.as_indices(value),
             _ => Ok(None),
@@ -115,7 +115,7 @@ impl Lowering<'_> {
     }
 
     /// Computes an element-wise operator on indices, if the result is indices or a simple mask.
-    pub fn elementwise_indices(&mut self, op: &Op, operands: &[Value]) -> Lowered<Option<Value>> {
+    pub fn elementwise_indices(&mut self, op: &Op, operands: &[Value]) -> Tidied<Option<Value>> {
         let (binary, indices, other, is_swapped) = match (op, operands) {
             (
                 Op::Cast(Dtype::I32 | Dtype::I64),
@@ -161,7 +161,7 @@ impl Lowering<'_> {
     }
 
     /// A comparison of the positions along two dimensions.
-    fn ordered(&mut self, op: Binary, operands: [Indices; 2]) -> Lowered<Option<Value>> {
+    fn ordered(&mut self, op: Binary, operands: [Indices; 2]) -> Tidied<Option<Value>> {
         let shape = operands[0].layout.shape();
         let [Some(a), Some(b)] = operands.map(|indices| {
             let counts_along = |&dim: &usize| indices.layout == Indices::along(&shape, dim).layout;
@@ -185,7 +185,7 @@ impl Lowering<'_> {
         indices: &Indices,
         number: i64,
         holds: impl Fn(i64) -> bool,
-    ) -> Lowered<Option<Value>> {
+    ) -> Tidied<Option<Value>> {
         let (least, rest) = (holds(indices.offset), holds(indices.offset + 1));
         if number > indices.offset + 1 || rest != holds(indices.offset + 2) {
             return Ok(None);

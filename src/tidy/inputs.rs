@@ -2,22 +2,22 @@
 //! changes in only a few places becomes a mask.
 
 use itertools::Itertools;
+use oneplan_layers::scalar::Binary;
+use oneplan_layers::tensor::Dtype;
 
 use super::algebra::{Number, Operation, Test, View};
 use super::arithmetic::result_type;
 use super::constants::exact_numbers;
-use super::lower::Lowering;
 use super::masks::{MOST_TESTS, tensor_of};
-use super::trouble::{Lowered, Trouble};
+use super::tidier::Tidier;
+use super::trouble::{Tidied, Trouble};
 use super::value::Value;
 use crate::graph::Op;
 use crate::reference;
-use crate::scalar::Binary;
-use crate::tensor::Dtype;
 
-impl Lowering<'_> {
+impl Tidier<'_> {
     /// Casts and comparisons of an input itself, which hold for all of its values.
-    pub fn input_test(&mut self, op: &Op, operands: &[Value]) -> Lowered<Option<Value>> {
+    pub fn input_test(&mut self, op: &Op, operands: &[Value]) -> Tidied<Option<Value>> {
         let found = operands.iter().enumerate().find_map(|(at, operand)| {
             let (input, view) = self.input_behind(operand)?;
             (self.algebra[view.term].operation == Operation::Input(input))
@@ -44,7 +44,7 @@ impl Lowering<'_> {
     }
 
     /// Any other operator, if its operands are numbers and functions of one element of an input.
-    pub fn input_function(&mut self, op: &Op, operands: &[Value]) -> Lowered<Option<Value>> {
+    pub fn input_function(&mut self, op: &Op, operands: &[Value]) -> Tidied<Option<Value>> {
         let sources = operands.iter().filter_map(|operand| self.input_behind(operand));
         let (inputs, views): (Vec<_>, Vec<_>) = sources.unzip();
         let (Ok(&input), Ok(_)) = (
@@ -94,7 +94,7 @@ impl Lowering<'_> {
     }
 
     /// A table that equals a view of an input, if that input has few values.
-    pub fn input_table(&mut self, input: usize, view: &View) -> Lowered<Option<View>> {
+    pub fn input_table(&mut self, input: usize, view: &View) -> Tidied<Option<View>> {
         if self.graph.inputs[input].dtype == Dtype::Bool {
             return self.tested(input, view, Test::Equals(0), false).map(Some);
         }
@@ -112,7 +112,7 @@ impl Lowering<'_> {
     }
 
     /// What a function of an input gives for each of the input's values, from 0.
-    fn listed(&mut self, input: usize, view: &View) -> Lowered<Vec<f64>> {
+    fn listed(&mut self, input: usize, view: &View) -> Tidied<Vec<f64>> {
         let greatest = self.ranges.assume_greatest(input, self.graph.inputs[input].dtype);
         let count = greatest as usize + 1;
         self.spend(count)?;
@@ -126,7 +126,7 @@ impl Lowering<'_> {
 
     /// The table that gives `results[id]`, if a few tests tell them apart. A lone id takes a test
     /// for equality, and a longer stretch of equal results takes one for where the next begins.
-    fn piecewise(&mut self, input: usize, view: &View, results: &[f64]) -> Lowered<Option<View>> {
+    fn piecewise(&mut self, input: usize, view: &View, results: &[f64]) -> Tidied<Option<View>> {
         let mut id = 0;
         let (mut lone, mut stretches) = (Vec::new(), Vec::<(i32, f64)>::new());
         for run in results.chunk_by(|a, b| a == b) {
@@ -158,7 +158,7 @@ impl Lowering<'_> {
     }
 
     /// The table that is 1 where the outcome of a test of an input is `wanted`.
-    fn tested(&mut self, input: usize, view: &View, test: Test, wanted: bool) -> Lowered<View> {
+    fn tested(&mut self, input: usize, view: &View, test: Test, wanted: bool) -> Tidied<View> {
         let test = self.like_input(Operation::Passes(input, test), input, view);
         self.table(vec![test], vec![(!wanted).into(), wanted.into()], &view.layout.shape())
     }

@@ -6,7 +6,7 @@
 
 use std::cmp::Reverse;
 
-use crate::size::Size;
+use oneplan_layers::size::Size;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {

@@ -2,24 +2,24 @@
 
 use itertools::Itertools;
 use ndarray::{Array1, Dimension};
+use oneplan_layers::size::Size;
+use oneplan_layers::tensor::{Dtype, Tensor};
 
 use super::algebra::{Number, Operation, View};
 use super::constants::exact_numbers;
 use super::layout::Layout;
-use super::lower::{Arguments, Lowering};
-use super::trouble::{Lowered, Trouble};
+use super::tidier::{Arguments, Tidier};
+use super::trouble::{Tidied, Trouble};
 use super::value::Value;
 use crate::graph::Op;
 use crate::reference;
-use crate::size::Size;
-use crate::tensor::{Dtype, Tensor};
 
 /// A table doubles with each test, and real masks have two or three.
 pub const MOST_TESTS: usize = 8;
 
-impl Lowering<'_> {
+impl Tidier<'_> {
     /// Computes an element-wise operator on masks and numbers by running it on their tables.
-    pub fn elementwise_masks(&mut self, op: &Op, operands: &[Value]) -> Lowered<Option<Value>> {
+    pub fn elementwise_masks(&mut self, op: &Op, operands: &[Value]) -> Tidied<Option<Value>> {
         let shape = self.common_shape(operands.iter().map(Value::shape))?;
         let (mut tables, mut tests) = (Vec::new(), Vec::<View>::new());
         // Constants come last, as only they cost anything to look at.
@@ -51,7 +51,7 @@ impl Lowering<'_> {
     }
 
     /// A table in canonical form: its tests are in a fixed order, and each of them matters.
-    pub fn table(&mut self, tests: Vec<View>, entries: Vec<f64>, shape: &[Size]) -> Lowered<View> {
+    pub fn table(&mut self, tests: Vec<View>, entries: Vec<f64>, shape: &[Size]) -> Tidied<View> {
         let entries = Vec::from_iter(entries.into_iter().map(Number));
         let outcomes = 0..entries.len();
         let matters = |bit: &usize| outcomes.clone().any(|i| entries[i] != entries[i ^ (1 << bit)]);
@@ -68,7 +68,7 @@ impl Lowering<'_> {
     }
 
     /// A view of a table that equals the value, if there is one.
-    pub fn as_table(&mut self, value: &Value) -> Lowered<Option<View>> {
+    pub fn as_table(&mut self, value: &Value) -> Tidied<Option<View>> {
         match value {
             Value::Computed(computed) => match self.algebra[computed.view.term].operation {
                 Operation::Table(_) => Ok(Some(computed.view.clone())),
@@ -88,7 +88,7 @@ impl Lowering<'_> {
 
     /// The table of a constant with at most two numbers: one at the start of an axis or on and
     /// below the diagonal, and one elsewhere.
-    pub fn constant_table(&mut self, numbers: &[f64], lengths: &[usize]) -> Lowered<Option<View>> {
+    pub fn constant_table(&mut self, numbers: &[f64], lengths: &[usize]) -> Tidied<Option<View>> {
         let Some(&first) = numbers.first() else { return Ok(None) };
         let shape = super::value::sized(lengths);
         let Some(&rest) = numbers.iter().find(|&&number| number != first) else {
@@ -114,7 +114,7 @@ impl Lowering<'_> {
         shape: &[Size],
         dims: impl IntoIterator<Item = usize>,
         [rest, first]: [f64; 2],
-    ) -> Lowered<View> {
+    ) -> Tidied<View> {
         let tests =
             dims.into_iter().map(|dim| self.marker(Operation::Starts, shape, dim)).collect_vec();
         let mut entries = vec![rest; (1 << tests.len()) - 1];
@@ -129,14 +129,14 @@ impl Lowering<'_> {
         shape: &[Size],
         dims: [usize; 2],
         [rest, kept]: [f64; 2],
-    ) -> Lowered<View> {
+    ) -> Tidied<View> {
         let [earlier, later] = dims.map(|dim| self.marker(Operation::Position, shape, dim));
         let test = self.apply(Operation::NotAfter, &[&earlier, &later])?;
         self.table(vec![test], vec![rest, kept], shape)
     }
 
     /// `Trilu`, if it keeps or drops just what lies above the diagonal.
-    pub fn triangle(&mut self, arguments: &Arguments, upper: bool) -> Lowered<Value> {
+    pub fn triangle(&mut self, arguments: &Arguments, upper: bool) -> Tidied<Value> {
         let (x, shape) = (arguments.get(0)?, arguments.get(0)?.shape());
         let diagonal = arguments.optional(1).map_or(Ok(vec![0]), |k| self.known_integers(k))?;
         let Some(rows) = shape.len().checked_sub(2).filter(|_| diagonal == [i64::from(upper)])

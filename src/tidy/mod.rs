@@ -14,27 +14,27 @@ mod indexing;
 mod indices;
 mod inputs;
 mod layout;
-mod lower;
 mod masks;
 mod movement;
 mod narrow;
 mod ranges;
 mod sizes;
+mod tidier;
 mod trouble;
 mod value;
 
-pub use algebra::{Algebra, Operation, Role, TermId, Test, View, scalar};
-pub use dims::{Dim, Dims};
-pub use layout::{Digit, Layout, extent, merged};
-use lower::Lowering;
-pub use ranges::Ranges;
-use trouble::Trouble;
-pub use trouble::USE_KNOWN_LAYERS;
+use oneplan_layers::size::Size;
 
 use crate::error::Quoted;
 use crate::graph::{self, Extent, Graph, limits};
-use crate::size::Size;
 use crate::{Error, Result};
+pub use algebra::{Algebra, AxisKind, Operation, TermId, Test, View, scalar};
+pub use dims::{Dim, Dims};
+pub use layout::{Digit, Layout, extent, merged};
+pub use ranges::Ranges;
+use tidier::Tidier;
+use trouble::Trouble;
+pub use trouble::USE_KNOWN_LAYERS;
 
 /// A plan's call header has room for these and for the batch.
 const MOST_DIMS: usize = 14;
@@ -55,20 +55,20 @@ pub fn tidy(graph: &Graph) -> Result<Tidy> {
     let (mut dims, mut ranges) = (Dims::default(), Ranges::default());
     'attempt: loop {
         let inputs = input_shapes(graph, &mut dims)?;
-        let mut lowering = Lowering::new(graph, dims, ranges, &inputs);
+        let mut tidier = Tidier::new(graph, dims, ranges, &inputs);
         for (id, node) in graph.nodes.iter().enumerate() {
-            dims = match lowering.lower(id) {
+            dims = match tidier.restate_node(id) {
                 Ok(()) => continue,
                 Err(Trouble::Refused(refusal)) => return Err(refusal.at(&node.origin).into()),
-                Err(Trouble::SameDims(a, b)) => lowering.dims.joining(a, b),
-                Err(Trouble::IdsTakenForFlags) => lowering.dims.restarted(),
+                Err(Trouble::SameDims(a, b)) => tidier.dims.joining(a, b),
+                Err(Trouble::IdsTakenForFlags) => tidier.dims.restarted(),
             };
-            ranges = lowering.ranges.restarted();
+            ranges = tidier.ranges.restarted();
             continue 'attempt;
         }
-        let outputs = graph.outputs.iter().map(|output| output_view(&mut lowering, output));
+        let outputs = graph.outputs.iter().map(|output| output_view(&mut tidier, output));
         let outputs = outputs.collect::<Result<_>>()?;
-        let Lowering { algebra, dims, ranges, .. } = lowering;
+        let Tidier { algebra, dims, ranges, .. } = tidier;
         return Ok(Tidy { algebra, dims, ranges, inputs, outputs });
     }
 }
@@ -105,10 +105,10 @@ fn input_shapes(graph: &Graph, dims: &mut Dims) -> Result<Vec<Vec<Size>>> {
     Ok(shapes)
 }
 
-fn output_view(lowering: &mut Lowering, output: &graph::Output) -> Result<View> {
-    let value = lowering.value(output.value);
+fn output_view(tidier: &mut Tidier, output: &graph::Output) -> Result<View> {
+    let value = tidier.value(output.value);
     let is_computed = value.as_constant().is_none();
-    match lowering.computed(value) {
+    match tidier.computed(value) {
         Ok(computed) if is_computed && computed.dtype.is_float() => Ok(computed.view),
         _ => Err(Error::refused(
             format!("the output {} is not floats that a layer computes", Quoted(&output.name)),

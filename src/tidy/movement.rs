@@ -1,19 +1,19 @@
 //! Operators that move elements without dropping any. All of them reshape, permute or expand.
 
 use itertools::Itertools;
+use oneplan_layers::size::Size;
 
 use super::algebra::View;
 use super::indices::Indices;
 use super::layout::Layout;
-use super::lower::{Arguments, Lowering, check_shape};
 use super::sizes::{Integer, Sizes};
-use super::trouble::{Lowered, Trouble};
+use super::tidier::{Arguments, Tidier, check_shape};
+use super::trouble::{Tidied, Trouble};
 use super::value::{Value, fixed};
 use crate::graph::{self, Permutation};
-use crate::size::Size;
 
-impl Lowering<'_> {
-    pub fn reshaped(&mut self, x: &Value, shape: &[Size]) -> Lowered<Value> {
+impl Tidier<'_> {
+    pub fn reshaped(&mut self, x: &Value, shape: &[Size]) -> Tidied<Value> {
         self.dims.require_equal(&x.shape().iter().product(), &shape.iter().product())?;
         match (x, fixed(shape)) {
             (Value::Constant(weight), Some(shape)) => Ok(Value::Constant(weight.reshaped(shape))),
@@ -25,7 +25,7 @@ impl Lowering<'_> {
     }
 
     /// Broadcasts to a shape that is known to be compatible.
-    pub fn expanded(&mut self, x: &Value, shape: &[Size]) -> Lowered<Value> {
+    pub fn expanded(&mut self, x: &Value, shape: &[Size]) -> Tidied<Value> {
         check_shape(shape)?;
         match (x, fixed(shape)) {
             _ if x.shape() == shape => Ok(x.clone()),
@@ -42,7 +42,7 @@ impl Lowering<'_> {
         &mut self,
         x: &Value,
         change: impl Fn(&Layout) -> Option<Layout>,
-    ) -> Lowered<Value> {
+    ) -> Tidied<Value> {
         let changed = |layout| change(layout).ok_or_else(Trouble::mixes_axes);
         if let Some(Indices { layout, offset }) = self.as_wide_indices(x)? {
             return Ok(Value::Indices(Indices { layout: changed(&layout)?, offset }));
@@ -59,14 +59,14 @@ impl Lowering<'_> {
     }
 
     /// A list of distinct axes, which may count from the end.
-    pub fn axes(&mut self, axes: Option<&Value>, rank: usize) -> Lowered<Vec<usize>> {
+    pub fn axes(&mut self, axes: Option<&Value>, rank: usize) -> Tidied<Vec<usize>> {
         let Some(axes) = axes else { return Ok(Vec::new()) };
         let axes = self.known_integers(axes)?.into_iter().map(|axis| graph::axis(axis, rank));
         let axes: Vec<_> = axes.try_collect()?;
         if axes.iter().all_unique() { Ok(axes) } else { Err("it names an axis twice".into()) }
     }
 
-    pub fn reshape_to(&mut self, x: &Value, target: &Value, allow_zero: bool) -> Lowered<Value> {
+    pub fn reshape_to(&mut self, x: &Value, target: &Value, allow_zero: bool) -> Tidied<Value> {
         let (own, mut inferred, mut shape) = (x.shape(), None, Vec::new());
         for (dim, item) in self.integers(target)?.iter().enumerate() {
             shape.push(match item {
@@ -87,24 +87,24 @@ impl Lowering<'_> {
         self.reshaped(x, &shape)
     }
 
-    pub fn flatten(&mut self, x: &Value, axis: i64) -> Lowered<Value> {
+    pub fn flatten(&mut self, x: &Value, axis: i64) -> Tidied<Value> {
         let shape = x.shape();
         let at =
             if axis == shape.len() as i64 { shape.len() } else { graph::axis(axis, shape.len())? };
         self.reshaped(x, &[shape[..at].iter().product(), shape[at..].iter().product()])
     }
 
-    pub fn transpose(&mut self, x: &Value, permutation: &Permutation) -> Lowered<Value> {
+    pub fn transpose(&mut self, x: &Value, permutation: &Permutation) -> Tidied<Value> {
         let order =
             permutation.for_rank(x.shape().len()).ok_or("its order does not fit its input")?;
         let Some(weight) = x.as_constant() else {
             return self.relaid(x, |layout| Some(layout.permuted(&order)));
         };
-        let steps = weight.steps();
+        let steps = weight.axes();
         Ok(Value::Constant(weight.view(0, &order.iter().map(|&dim| steps[dim]).collect_vec())))
     }
 
-    pub fn squeeze(&mut self, x: &Value, axes: Option<&Value>) -> Lowered<Value> {
+    pub fn squeeze(&mut self, x: &Value, axes: Option<&Value>) -> Tidied<Value> {
         let shape = x.shape();
         let mut dropped = self.axes(axes, shape.len())?;
         if dropped.is_empty() {
@@ -117,7 +117,7 @@ impl Lowering<'_> {
         self.reshaped(x, &kept.map(|(_, size)| size).collect_vec())
     }
 
-    pub fn unsqueeze(&mut self, x: &Value, axes: &Value) -> Lowered<Value> {
+    pub fn unsqueeze(&mut self, x: &Value, axes: &Value) -> Tidied<Value> {
         let mut shape = x.shape();
         let rank = shape.len() + self.integers(axes)?.len();
         for dim in self.axes(Some(axes), rank)?.into_iter().sorted() {
@@ -126,12 +126,12 @@ impl Lowering<'_> {
         self.reshaped(x, &shape)
     }
 
-    pub fn expand_to(&mut self, x: &Value, target: &Value) -> Lowered<Value> {
+    pub fn expand_to(&mut self, x: &Value, target: &Value) -> Tidied<Value> {
         let target = self.sizes(target)?;
         self.expanded(x, &self.dims.broadcast(&x.shape(), &target)?)
     }
 
-    pub fn tile(&mut self, x: &Value, repeats: &Value) -> Lowered<Value> {
+    pub fn tile(&mut self, x: &Value, repeats: &Value) -> Tidied<Value> {
         let (shape, repeats) = (x.shape(), self.sizes(repeats)?);
         if shape.len() != repeats.len() {
             return Err("it needs a count for each axis".into());
@@ -147,7 +147,7 @@ impl Lowering<'_> {
     }
 
     /// Only shapes and coordinates are ever joined.
-    pub fn concat(&mut self, arguments: &Arguments, axis: i64) -> Lowered<Value> {
+    pub fn concat(&mut self, arguments: &Arguments, axis: i64) -> Tidied<Value> {
         let mut parts = arguments.first(arguments.0.len())?;
         parts.retain(|part| part.shape().iter().all(|size| size.factor() > 0));
         let mut shape = parts.first().ok_or_else(|| Trouble::unsupported("joins nothing"))?.shape();

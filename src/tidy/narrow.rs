@@ -2,18 +2,18 @@
 //! and three separate ones are the same to the patterns.
 
 use itertools::Itertools;
+use oneplan_layers::size::Size;
+use oneplan_layers::weight::Weight;
 
-use super::algebra::{Operation, Role, View};
+use super::algebra::{AxisKind, Operation, View};
 use super::contraction::with_last;
 use super::indices::Indices;
 use super::layout::{Digit, merged};
-use super::lower::{Arguments, Lowering};
 use super::sizes::{Integer, Sizes};
-use super::trouble::{Lowered, Trouble};
+use super::tidier::{Arguments, Tidier};
+use super::trouble::{Tidied, Trouble};
 use super::value::Value;
 use crate::graph;
-use crate::size::Size;
-use crate::weight::Weight;
 
 /// How many terms a slice may pass on its way to the weights.
 const MOST_DEPTH: usize = 6;
@@ -26,8 +26,8 @@ pub struct Window {
     pub length: Size,
 }
 
-impl Lowering<'_> {
-    pub fn slice(&mut self, arguments: &Arguments) -> Lowered<Value> {
+impl Tidier<'_> {
+    pub fn slice(&mut self, arguments: &Arguments) -> Tidied<Value> {
         let mut x = arguments.get(0)?.clone();
         let shape = x.shape();
         let starts = self.known_integers(arguments.get(1)?)?;
@@ -60,7 +60,7 @@ impl Lowering<'_> {
         Ok(x)
     }
 
-    pub fn split(&mut self, arguments: &Arguments, axis: i64, count: usize) -> Lowered<Vec<Value>> {
+    pub fn split(&mut self, arguments: &Arguments, axis: i64, count: usize) -> Tidied<Vec<Value>> {
         let x = arguments.get(0)?;
         let shape = x.shape();
         let dim = graph::axis(axis, shape.len())?;
@@ -83,7 +83,7 @@ impl Lowering<'_> {
         lengths.into_iter().map(piece).collect()
     }
 
-    pub fn narrowed(&mut self, x: &Value, window: &Window) -> Lowered<Value> {
+    pub fn narrowed(&mut self, x: &Value, window: &Window) -> Tidied<Value> {
         let Window { dim, start, ref length } = *window;
         let mut shape = x.shape();
         if start == 0 && *length == shape[dim] {
@@ -117,7 +117,7 @@ impl Lowering<'_> {
         Ok(Value::computed(self.narrowed_view(&view, window, 0)?, x.dtype()))
     }
 
-    fn narrowed_view(&mut self, view: &View, window: &Window, depth: usize) -> Lowered<View> {
+    fn narrowed_view(&mut self, view: &View, window: &Window, depth: usize) -> Tidied<View> {
         let Window { dim, start, ref length } = *window;
         if view.layout.repeats(dim) {
             let mut view = view.clone();
@@ -134,7 +134,7 @@ impl Lowering<'_> {
 
         let term = &self.algebra[view.term];
         let mut places = view.layout.dims[dim].iter().filter_map(|digit| digit.place.as_ref());
-        let cuts_features = places.all(|place| term.axes[place.axis].role == Role::Feature);
+        let cuts_features = places.all(|place| term.axes[place.axis].kind == AxisKind::Feature);
         let passes = matches!(term.operation, Operation::Add | Operation::Mul | Operation::Sum);
         if cuts_features && passes && depth < MOST_DEPTH {
             let operation = term.operation.clone();
@@ -158,12 +158,12 @@ impl Lowering<'_> {
 }
 
 fn cut(weight: &Weight, dim: usize, start: usize, length: usize) -> Weight {
-    let mut steps = weight.steps();
+    let mut steps = weight.axes();
     steps[dim].size = length;
     weight.view(if length == 0 { 0 } else { start * steps[dim].stride }, &steps)
 }
 
-fn narrowed_indices(mut indices: Indices, window: &Window) -> Lowered<Indices> {
+fn narrowed_indices(mut indices: Indices, window: &Window) -> Tidied<Indices> {
     let mut digits = Digit::repeating(&window.length);
     if !indices.layout.repeats(window.dim) {
         let [Digit { place: Some(place), .. }] = &merged(&indices.layout.dims[window.dim])[..]

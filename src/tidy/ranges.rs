@@ -5,8 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::trouble::{Lowered, Trouble};
-use crate::tensor::Dtype;
+use oneplan_layers::tensor::Dtype;
+
+use super::trouble::{Tidied, Trouble};
 
 #[derive(Debug, Default)]
 pub struct Ranges {
@@ -30,7 +31,7 @@ impl Ranges {
     }
 
     /// Assumes that an input stays inside a table of this many entries.
-    pub(super) fn assume_ids(&mut self, input: usize, entries: usize) -> Lowered<()> {
+    pub(super) fn assume_ids(&mut self, input: usize, entries: usize) -> Tidied<()> {
         let fewest = self.entries.entry(input).or_insert(entries);
         *fewest = entries.min(*fewest);
         match self.flags.contains(&input) && *fewest > 2 {

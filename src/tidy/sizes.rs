@@ -1,14 +1,14 @@
 //! Shape plumbing: small integer tensors whose elements may be dynamic sizes.
 
 use ndarray::ArrayD;
+use oneplan_layers::scalar::Binary;
+use oneplan_layers::size::Size;
+use oneplan_layers::tensor::{Dtype, Tensor};
 
-use super::lower::Lowering;
-use super::trouble::{Lowered, Trouble};
+use super::tidier::Tidier;
+use super::trouble::{Tidied, Trouble};
 use super::value::{Value, fixed};
 use crate::graph::Op;
-use crate::scalar::Binary;
-use crate::size::Size;
-use crate::tensor::{Dtype, Tensor};
 
 /// Above the length of any shape or list of split sizes.
 const MOST_ITEMS: usize = 4096;
@@ -37,7 +37,7 @@ impl From<Size> for Integer {
 }
 
 impl Integer {
-    pub fn known(&self) -> Lowered<i64> {
+    pub fn known(&self) -> Tidied<i64> {
         match self {
             Self::Known(known) => Ok(*known),
             Self::Dynamic(_) => {
@@ -46,7 +46,7 @@ impl Integer {
         }
     }
 
-    pub fn size(&self) -> Lowered<Size> {
+    pub fn size(&self) -> Tidied<Size> {
         match self {
             Self::Dynamic(size) => Ok(size.clone()),
             Self::Known(known) => usize::try_from(*known)
@@ -77,8 +77,8 @@ pub fn shape_of(value: &Value, start: i64, end: Option<i64>) -> Value {
     Sizes::list(shape.into_iter().skip(first).take(count).map(Integer::from).collect())
 }
 
-impl Lowering<'_> {
-    pub fn integers(&mut self, value: &Value) -> Lowered<Vec<Integer>> {
+impl Tidier<'_> {
+    pub fn integers(&mut self, value: &Value) -> Tidied<Vec<Integer>> {
         match value {
             _ if value.shape().len() > 1 => {
                 Err(Trouble::unsupported("takes a shape from a matrix"))
@@ -94,16 +94,16 @@ impl Lowering<'_> {
         }
     }
 
-    pub fn known_integers(&mut self, value: &Value) -> Lowered<Vec<i64>> {
+    pub fn known_integers(&mut self, value: &Value) -> Tidied<Vec<i64>> {
         self.integers(value)?.iter().map(Integer::known).collect()
     }
 
-    pub fn sizes(&mut self, value: &Value) -> Lowered<Vec<Size>> {
+    pub fn sizes(&mut self, value: &Value) -> Tidied<Vec<Size>> {
         self.integers(value)?.iter().map(Integer::size).collect()
     }
 
     /// Computes an element-wise operator on plumbing, or gives `None` if this is not plumbing.
-    pub fn elementwise_sizes(&mut self, op: &Op, operands: &[Value]) -> Lowered<Option<Value>> {
+    pub fn elementwise_sizes(&mut self, op: &Op, operands: &[Value]) -> Tidied<Option<Value>> {
         let is_plumbing = |value: &Value| {
             matches!(value, Value::Sizes(_) | Value::Constant(_))
                 && !value.dtype().is_float()
@@ -118,7 +118,7 @@ impl Lowering<'_> {
         let shape = fixed(&shape).expect("plumbing has a fixed shape");
         let count = shape.iter().product();
         let lists =
-            operands.iter().map(|value| self.integers(value)).collect::<Lowered<Vec<_>>>()?;
+            operands.iter().map(|value| self.integers(value)).collect::<Tidied<Vec<_>>>()?;
         if lists.iter().any(|list| ![1, count].contains(&list.len())) {
             return Ok(None);
         }

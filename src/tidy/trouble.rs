@@ -1,9 +1,10 @@
 //! Why a node could not be restated.
 
-use crate::Refusal;
-use crate::size::DimId;
+use oneplan_layers::size::DimId;
 
-pub type Lowered<T> = Result<T, Trouble>;
+use crate::Refusal;
+
+pub type Tidied<T> = Result<T, Trouble>;
 
 #[derive(Debug)]
 pub enum Trouble {

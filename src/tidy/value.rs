@@ -1,11 +1,12 @@
 //! What is known of an ONNX value while its graph is being tidied.
 
+use oneplan_layers::size::Size;
+use oneplan_layers::tensor::Dtype;
+use oneplan_layers::weight::Weight;
+
 use super::algebra::View;
 use super::indices::Indices;
 use super::sizes::Sizes;
-use crate::size::Size;
-use crate::tensor::Dtype;
-use crate::weight::Weight;
 
 #[derive(Clone, Debug)]
 pub enum Value {

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use oneplan::graph::Graph;
-use oneplan::layers::{Attention, Condition, Formula, Ids, Kind, Model};
-use oneplan::scalar::Binary;
 use oneplan::schedule::schedule;
-use oneplan::weight::Weight;
 use oneplan::{Options, self_check, tidy};
 use oneplan_format::{File, Plan};
+use oneplan_layers::scalar::Binary;
+use oneplan_layers::weight::Weight;
+use oneplan_layers::{Attention, Condition, Formula, Ids, Kind, Model};
 use oneplan_runtime::{Error, Player};
 use serde_json::Value;
 

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use oneplan::layers::Kind;
 use oneplan::{Options, Oracle, read};
+use oneplan_layers::Kind;
 use onnx_protobuf::{ModelProto, StringStringEntryProto, TensorProto};
 use protobuf::Message;
 use serde_json::Value;

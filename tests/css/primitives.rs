@@ -1,8 +1,8 @@
 //! Each operation by itself, against the reference interpreter's.
 
 use itertools::{Itertools, izip};
-use oneplan::scalar::Unary;
-use oneplan_css::{Choice, Column, Expr, Field, Machine, Role, Scorer};
+use oneplan_css::{BankUse, Choice, Column, Expr, Field, Machine, Scorer};
+use oneplan_layers::scalar::Unary;
 
 use crate::assert_near;
 use crate::browser::{Browser, Screen, USUAL, ZOOMS};
@@ -151,12 +151,12 @@ fn attention_and_means_read_kept_rows() {
         [0, 100].map(|seed| (0..ROWS as u64).map(|row| random(seed + row, 2 * SIZE)).collect_vec());
     let query = random(200, 2 * SIZE);
     let mut machine = Machine::new(ROWS, 2 * SIZE).unwrap();
-    let mut store = |rows: &[Vec<f32>], role| {
+    let mut store = |rows: &[Vec<f32>], usage| {
         let x = machine.value((0..2 * SIZE).map(|at| by_row(rows.iter().map(|row| row[at]))));
-        machine.store(x, ROWS, role, &[1.0; 2 * SIZE]).unwrap()
+        machine.store(x, ROWS, usage, &[1.0; 2 * SIZE]).unwrap()
     };
-    let banks = [store(&keys, Role::Keys(2)), store(&values, Role::Values(2))];
-    let (whole, rows) = (store(&values, Role::Values(1)), store(&values, Role::Rows));
+    let banks = [store(&keys, BankUse::Keys(2)), store(&values, BankUse::Values(2))];
+    let (whole, rows) = (store(&values, BankUse::Values(1)), store(&values, BankUse::Rows));
     machine.end_pass(ROWS);
     let x = machine.value(spelled(&query));
     let counts = |row: usize| usize::from(row != 4);
@@ -219,7 +219,7 @@ fn norm_softmax_and_activations() {
 fn a_number_beyond_its_bank_stops_the_page() {
     let mut machine = Machine::new(4, 1).unwrap();
     let row = machine.value([Expr::row()]);
-    machine.store(row, 4, Role::Rows, &[2.5]).unwrap();
+    machine.store(row, 4, BankUse::Rows, &[2.5]).unwrap();
     machine.end_pass(4);
     let folder = page(machine, spelled(&[1.0, 2.0]));
     let mut browser = Browser::open(&folder.path("index.html"), USUAL);

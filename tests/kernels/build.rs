@@ -2,17 +2,17 @@
 
 use fastrand::Rng;
 use oneplan::emit::{Artifacts, emit};
-use oneplan::layers::{
+use oneplan::schedule::{Options, schedule};
+use oneplan_format::{Call, File, Plan};
+use oneplan_layers::numeric::Arithmetic;
+use oneplan_layers::scalar::Unary;
+use oneplan_layers::size::Size;
+use oneplan_layers::tensor::{Dtype, Place, Stored, Tensor};
+use oneplan_layers::weight::Weight;
+use oneplan_layers::{
     Attention, BATCH, Condition, Dim, Evaluator, Formula, Hidden, Ids, Input, InputId, Kind, Layer,
     LayerId, Mask, Model, Output, Test,
 };
-use oneplan::numeric::Arithmetic;
-use oneplan::scalar::Unary;
-use oneplan::schedule::{Options, schedule};
-use oneplan::size::Size;
-use oneplan::tensor::{Dtype, Place, Stored, Tensor};
-use oneplan::weight::Weight;
-use oneplan_format::{Call, File, Plan};
 
 use crate::common::translate::translate;
 use crate::common::{flattened, players};

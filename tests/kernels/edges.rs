@@ -1,9 +1,9 @@
 //! The numbers and sizes at which WGSL and WebGPU are known to go wrong.
 
-use oneplan::layers::{BATCH, Formula, Hidden, Kind, Mask};
-use oneplan::scalar::Unary;
 use oneplan::schedule::schedule;
-use oneplan::size::Size;
+use oneplan_layers::scalar::Unary;
+use oneplan_layers::size::Size;
+use oneplan_layers::{BATCH, Formula, Hidden, Kind, Mask};
 
 use crate::build::{Builder, ENTRIES, present};
 

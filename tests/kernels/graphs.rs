@@ -1,9 +1,9 @@
 //! Whole models: the two families, and random graphs of every kind of layer.
 
-use oneplan::layers::{BATCH, Condition, Formula, Hidden, Ids, Kind, LayerId, Mask, Role, Test};
-use oneplan::scalar::Unary;
-use oneplan::size::Size;
 use oneplan_format::Plan;
+use oneplan_layers::scalar::Unary;
+use oneplan_layers::size::Size;
+use oneplan_layers::{BATCH, Condition, Formula, Hidden, Ids, Kind, LayerId, Mask, Role, Test};
 
 use crate::build::{Builder, present, unless};
 use crate::common::{TOLERANCE, edit_wgsl, flattened, players};

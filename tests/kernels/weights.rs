@@ -1,10 +1,10 @@
 //! Weights in every storage, from recipe to kernel.
 
-use oneplan::layers::{Hidden, Kind, Mask};
-use oneplan::scalar::{Binary, Unary};
 use oneplan::schedule::Precision;
-use oneplan::tensor::{Dtype, Stored, Tensor};
-use oneplan::weight::{Recipe, Step, Weight};
+use oneplan_layers::scalar::{Binary, Unary};
+use oneplan_layers::tensor::{Dtype, Stored, Tensor};
+use oneplan_layers::weight::{Recipe, ViewAxis, Weight};
+use oneplan_layers::{Hidden, Kind, Mask};
 
 use crate::build::{Builder, ENTRIES, present};
 use crate::common::edit_wgsl;
@@ -28,7 +28,7 @@ fn halves_within(b: &mut Builder, shape: &[usize], spread: f32) -> Weight {
 }
 
 fn transposed(matrix: &Weight) -> Weight {
-    matrix.view(0, &[matrix.steps()[1], matrix.steps()[0]])
+    matrix.view(0, &[matrix.axes()[1], matrix.axes()[0]])
 }
 
 fn scalar(value: i64, dtype: Dtype) -> Weight {
@@ -37,10 +37,10 @@ fn scalar(value: i64, dtype: Dtype) -> Weight {
 
 /// Repeats each element of `blocks` over its block of a matrix.
 fn expanded(blocks: &Weight, block: [usize; 2], shape: [usize; 2]) -> Weight {
-    let [down, across] = blocks.steps()[..] else { panic!("not a matrix") };
-    let [high, wide] = block.map(|size| Step { size, stride: 0 });
+    let [down, across] = blocks.axes()[..] else { panic!("not a matrix") };
+    let [high, wide] = block.map(|size| ViewAxis { size, stride: 0 });
     let pitch = across.size * block[1];
-    let crop = [Step { size: shape[0], stride: pitch }, Step { size: shape[1], stride: 1 }];
+    let crop = [ViewAxis { size: shape[0], stride: pitch }, ViewAxis { size: shape[1], stride: 1 }];
     blocks.view(0, &[down, high, across, wide]).view(0, &crop)
 }
 

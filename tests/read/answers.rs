@@ -6,7 +6,7 @@ use std::path::Path;
 use oneplan::graph::Graph;
 use oneplan::read::read_file;
 use oneplan::reference::Interpreter;
-use oneplan::tensor::{Dtype, Tensor};
+use oneplan_layers::tensor::{Dtype, Tensor};
 use serde_json::Value;
 
 use crate::common::{assert_close, models_in, repository, zoo};

@@ -3,7 +3,7 @@
 use std::fs;
 
 use oneplan::read::{read as read_with, read_file};
-use oneplan::tensor::Place;
+use oneplan_layers::tensor::Place;
 use onnx_protobuf::TensorProto;
 use onnx_protobuf::tensor_proto::DataType;
 

@@ -4,8 +4,8 @@ use std::io::ErrorKind;
 
 use oneplan::graph::Graph;
 use oneplan::reference::Interpreter;
-use oneplan::tensor::Tensor;
 use oneplan::{Error, Result};
+use oneplan_layers::tensor::Tensor;
 use onnx_protobuf::attribute_proto::AttributeType;
 use onnx_protobuf::tensor_proto::{DataLocation, DataType};
 use onnx_protobuf::{

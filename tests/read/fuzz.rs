@@ -12,7 +12,7 @@ use bytes::Bytes;
 use fastrand::Rng;
 use oneplan::graph::{Extent, Graph, Input};
 use oneplan::reference::Interpreter;
-use oneplan::tensor::Tensor;
+use oneplan_layers::tensor::Tensor;
 use onnx_protobuf::{GraphProto, ModelProto, NodeProto, TensorProto};
 use protobuf::Message;
 

@@ -7,7 +7,7 @@ use std::time::Instant;
 use oneplan::graph::limits;
 use oneplan::read::read_file;
 use oneplan::reference::Interpreter;
-use oneplan::tensor::Tensor;
+use oneplan_layers::tensor::Tensor;
 use onnx_protobuf::{ModelProto, NodeProto, TensorProto};
 use protobuf::Message;
 

@@ -3,9 +3,9 @@
 use fastrand::Rng;
 use ndarray::{Array2, s};
 use oneplan::graph::slice_range;
-use oneplan::numeric::{Arithmetic, Panels, matmul, rows};
 use oneplan::reference::Interpreter;
-use oneplan::tensor::{Dtype, Tensor};
+use oneplan_layers::numeric::{Arithmetic, Panels, matmul, rows};
+use oneplan_layers::tensor::{Dtype, Tensor};
 
 use crate::common::{assert_close, sketch};
 

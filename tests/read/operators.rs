@@ -7,7 +7,7 @@ use std::path::Path;
 
 use oneplan::read::read_file;
 use oneplan::reference::Interpreter;
-use oneplan::tensor::{Dtype, Tensor};
+use oneplan_layers::tensor::{Dtype, Tensor};
 use serde::Deserialize;
 
 use crate::common::{TOLERANCE, models_in, repository};

@@ -4,7 +4,7 @@
 use oneplan::graph::{Extent, Graph};
 use oneplan::read::read_file;
 use oneplan::reference::Interpreter;
-use oneplan::tensor::{Dtype, Tensor};
+use oneplan_layers::tensor::{Dtype, Tensor};
 use onnx_protobuf::tensor_proto::DataType;
 use onnx_protobuf::{NodeProto, SparseTensorProto, TensorProto};
 use protobuf::Message;

@@ -1,10 +1,10 @@
 //! Whatever a model computes from its ids, it agrees on every id in its range, or is refused.
 
 use fastrand::Rng;
-use oneplan::layers::{Evaluator, Model};
-use oneplan::numeric::Arithmetic;
 use oneplan::reference::Interpreter;
-use oneplan::tensor::{Dtype, Tensor};
+use oneplan_layers::numeric::Arithmetic;
+use oneplan_layers::tensor::{Dtype, Tensor};
+use oneplan_layers::{Evaluator, Model};
 
 use crate::sketch::graph;
 use crate::{common, recognise};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use oneplan::layers::{Model, Role};
+use oneplan_layers::{Model, Role};
 
 use crate::sketch::{accepted, graph, refusal};
 use crate::{common, read_file, recognise};

@@ -15,10 +15,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use oneplan::graph::Graph;
-use oneplan::layers::{Evaluator, Model};
-use oneplan::numeric::Arithmetic;
 use oneplan::reference::Interpreter;
-use oneplan::tensor::Tensor;
+use oneplan_layers::numeric::Arithmetic;
+use oneplan_layers::tensor::Tensor;
+use oneplan_layers::{Evaluator, Model};
 
 fn recognise(graph: &Graph) -> oneplan::Result<Model> {
     let bounds = BTreeMap::from([("slots".to_owned(), 5)]);

@@ -1,6 +1,6 @@
 //! What recognition makes of a sketched model.
 
-use oneplan::layers::Model;
+use oneplan_layers::Model;
 
 pub use crate::common::sketch::*;
 

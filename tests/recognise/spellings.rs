@@ -1,6 +1,6 @@
 //! Different spellings of the same mathematics become the same layers.
 
-use oneplan::layers::{Attention, Hidden, Kind, Model};
+use oneplan_layers::{Attention, Hidden, Kind, Model};
 
 use crate::sketch::{accepted, refusal};
 

@@ -22,7 +22,7 @@ use write_fonts::types::{GlyphId, GlyphId16, NameId, Tag, Version16Dot16};
 use write_fonts::{BuilderError, FontBuilder};
 
 pub use self::sums::{
-    Axis, Face, GAUGE, Layout, Library, Sum, UNIT, input, letter, ramp, settings,
+    Axis, DesignSpace, Face, GAUGE, Library, Sum, UNIT, input, letter, ramp, settings,
 };
 pub use self::woff::compressed;
 use crate::{Error, Result};

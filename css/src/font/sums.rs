@@ -87,14 +87,14 @@ pub struct Sum {
 
 /// What the pages of a font have in common.
 #[derive(PartialEq)]
-pub struct Layout {
+pub struct DesignSpace {
     axes: Vec<Axis>,
     /// A region's strength is the product of its factors.
     regions: Vec<Vec<Tent>>,
     em: usize,
 }
 
-impl Layout {
+impl DesignSpace {
     /// No width can overflow if `reach` bounds the size of every sum.
     pub fn new(mut axes: Vec<Axis>, mut regions: Vec<Vec<Tent>>, reach: f32) -> Result<Self> {
         /// Covers the rounding of settings to 14 bits.
@@ -153,17 +153,17 @@ impl Layout {
 }
 
 struct Font {
-    layout: Layout,
+    space: DesignSpace,
     pages: Vec<ItemVariationData>,
 }
 
 impl Font {
     fn bytes(self) -> Result<Vec<u8>> {
-        let Self { layout, mut pages } = self;
+        let Self { space, mut pages } = self;
         let sums = pages.iter().map(|page| page.item_count.into()).fold(BASIC_LETTERS, usize::max);
         let letters = [PROBE, GAUGE].into_iter().chain((0..sums).map(letter)).zip(1..=u16::MAX);
-        let mut tables = start(layout.em as u16, &vec![0; FIRST + sums], letters.collect())?;
-        let axes = layout.axes.iter().map(|axis| {
+        let mut tables = start(space.em as u16, &vec![0; FIRST + sums], letters.collect())?;
+        let axes = space.axes.iter().map(|axis| {
             let [least, most] = axis.range.map(Fixed::from_i32);
             VariationAxisRecord::new(tag(&axis.tag), least, least, most, 0, NameId::new(256))
         });
@@ -171,8 +171,8 @@ impl Font {
 
         // The probe and the gauge are a last page, under a feature that is always on.
         let mut offered = (0..pages.len()).map(|page| (feature(page), FIRST)).collect_vec();
-        let probe = -2 * ((UNIT - PROBE_EMS) * layout.em) as i64;
-        pages.push(layout.page(&[probe, 0].map(|halves| Sum { deltas: Vec::new(), halves })));
+        let probe = -2 * ((UNIT - PROBE_EMS) * space.em) as i64;
+        pages.push(space.page(&[probe, 0].map(|halves| Sum { deltas: Vec::new(), halves })));
         offered.push(("dist".into(), 1));
         let lookup = |(page, (_, first)): (usize, &(String, usize))| {
             let index = |sum| VariationIndex::new(page as u16, sum);
@@ -185,7 +185,7 @@ impl Font {
         tables.add_table(&Gpos::new(scripts, features, lookups))?;
 
         let pages = pages.into_iter().map(Some).collect();
-        let store = ItemVariationStore::new(layout.region_list(), pages);
+        let store = ItemVariationStore::new(space.region_list(), pages);
         tables.add_table(&Gdef { item_var_store: store.into(), ..Gdef::default() })?;
         Ok(tables.build())
     }
@@ -226,23 +226,23 @@ pub struct Library(Vec<Font>);
 
 impl Library {
     pub fn new() -> Result<Self> {
-        let layout = Layout::new(Vec::new(), Vec::new(), 0.0)?;
-        Ok(Self(vec![Font { layout, pages: Vec::new() }]))
+        let space = DesignSpace::new(Vec::new(), Vec::new(), 0.0)?;
+        Ok(Self(vec![Font { space, pages: Vec::new() }]))
     }
 
-    pub fn add(&mut self, layout: Layout, pages: &[Vec<Sum>]) -> Result<Face> {
+    pub fn add(&mut self, space: DesignSpace, pages: &[Vec<Sum>]) -> Result<Face> {
         let sums = pages.iter().map(Vec::len).fold(0, usize::max);
         at_most(usize::from(u16::MAX) - FIRST, sums, "glyphs")?;
         at_most(MOST_PAGES, pages.len(), "pages in one font")?;
-        let pages = pages.iter().map(|sums| layout.page(sums)).collect_vec();
-        at_most(MOST_BYTES, layout.bytes_with(pages.iter()), "bytes in one font")?;
+        let pages = pages.iter().map(|sums| space.page(sums)).collect_vec();
+        at_most(MOST_BYTES, space.bytes_with(pages.iter()), "bytes in one font")?;
         let has_room = |font: &Font| {
-            font.layout == layout
+            font.space == space
                 && font.pages.len() + pages.len() <= MOST_PAGES
-                && layout.bytes_with(font.pages.iter().chain(&pages)) <= MOST_BYTES
+                && space.bytes_with(font.pages.iter().chain(&pages)) <= MOST_BYTES
         };
         let font = self.0.iter().position(has_room).unwrap_or_else(|| {
-            self.0.push(Font { layout, pages: Vec::new() });
+            self.0.push(Font { space, pages: Vec::new() });
             self.0.len() - 1
         });
         let all = &mut self.0[font].pages;

@@ -5,12 +5,12 @@
 
 use half::f16;
 use ndarray::Array2;
+use oneplan_layers::tensor::packed;
 
 use super::schema::*;
 use super::wire::Message;
 use crate::quantize::encoding::{Codes, Encoding, Packed};
 use crate::quantize::targets::Target;
-use crate::tensor::packed;
 
 pub struct Decoder<'a> {
     pub nodes: Vec<Message>,

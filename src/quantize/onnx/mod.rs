@@ -11,6 +11,7 @@ mod wire;
 use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
+use oneplan_layers::tensor::Stored;
 
 use self::decoder::Decoder;
 pub use self::notes::is_quantized_from;
@@ -20,7 +21,6 @@ use super::Format;
 use super::encoding::Packed;
 use super::targets::Target;
 use crate::graph::{File, Graph};
-use crate::tensor::Stored;
 use crate::{Result, read};
 
 /// A model in one file, with no dead parts, whose large constants are all initializers.

@@ -1,6 +1,7 @@
 //! A raised model must read, in its new opset, as the same function.
 
 use bytes::Bytes;
+use oneplan_layers::tensor::Tensor;
 
 use super::Document;
 use super::schema::*;
@@ -9,7 +10,6 @@ use crate::graph::Graph;
 use crate::quantize::Format;
 use crate::read::read;
 use crate::reference::Interpreter;
-use crate::tensor::Tensor;
 
 fn opset(version: i64) -> Message {
     Message::default().with(OPSET_VERSION, version)

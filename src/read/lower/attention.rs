@@ -1,9 +1,11 @@
 //! The Attention operator, and ONNX Runtime's fused forms of attention.
 
-use super::{Call, unsupported};
+use oneplan_layers::scalar::{Binary, Unary};
+use oneplan_layers::tensor::Dtype;
+
+use super::invocation::Invocation;
+use super::site::unsupported;
 use crate::graph::{Op, ValueId};
-use crate::scalar::{Binary, Unary};
-use crate::tensor::Dtype;
 use crate::{Refusal, Result};
 
 /// Query, key and value.
@@ -11,7 +13,7 @@ type Triple = [ValueId; 3];
 
 const SWAP_HEADS_AND_ROWS: [usize; 4] = [0, 2, 1, 3];
 
-pub fn standard(c: &Call) -> Result<ValueId> {
+pub fn standard(c: &Invocation) -> Result<ValueId> {
     // The mode only chooses what a fourth output would show, and softmax is always done in f32.
     let _ = c.int("qk_matmul_output_mode");
     c.choice("softmax_precision", 1, &[1, 10, 11, 16])?;
@@ -45,7 +47,7 @@ pub fn standard(c: &Call) -> Result<ValueId> {
     Ok(if heads.is_some() { merge_heads(c, mixed) } else { mixed })
 }
 
-fn additive_mask(c: &Call, mut mask: ValueId, key: ValueId) -> Result<ValueId> {
+fn additive_mask(c: &Invocation, mut mask: ValueId, key: ValueId) -> Result<ValueId> {
     if c.version >= 24 {
         // A mask with fewer keys is padded from here on, so it must not be left to broadcast.
         let leading = c.apply(Op::Shape { start: 0, end: Some(-1) }, &[mask]);
@@ -60,7 +62,12 @@ fn additive_mask(c: &Call, mut mask: ValueId, key: ValueId) -> Result<ValueId> {
 }
 
 /// `com.microsoft.Attention` and `QAttention`, given their inputs' projection by the merged weights.
-pub fn merged(c: &Call, projected: ValueId, mask: usize, bias: Option<ValueId>) -> Result<ValueId> {
+pub fn merged(
+    c: &Invocation,
+    projected: ValueId,
+    mask: usize,
+    bias: Option<ValueId>,
+) -> Result<ValueId> {
     c.expect("do_rotary", 0)?;
     c.expect("past_present_share_buffer", 0)?;
     let sizes = c.ints("qkv_hidden_sizes").map(|sizes| c.vector(sizes));
@@ -68,7 +75,7 @@ pub fn merged(c: &Call, projected: ValueId, mask: usize, bias: Option<ValueId>) 
 }
 
 /// `com.microsoft.MultiHeadAttention`, with a separate query, key and value.
-pub fn multi_head(c: &Call) -> Result<ValueId> {
+pub fn multi_head(c: &Invocation) -> Result<ValueId> {
     let mut triple = [c.input(0)?, c.input(1)?, c.input(2)?];
     if let Some(bias) = c.optional(3) {
         let widths = triple.map(|x| c.apply(Op::Shape { start: 2, end: None }, &[x]));
@@ -79,7 +86,7 @@ pub fn multi_head(c: &Call) -> Result<ValueId> {
 }
 
 fn fused(
-    c: &Call,
+    c: &Invocation,
     triple: Triple,
     mask: Option<ValueId>,
     bias: Option<ValueId>,
@@ -97,7 +104,7 @@ fn fused(
 
 /// Of ONNX Runtime's integer masks, only the one with a flag per key is read. A length per
 /// sequence hides the wrong keys when padding is not at the end.
-fn visible_keys(c: &Call, mask: ValueId) -> Result<ValueId> {
+fn visible_keys(c: &Invocation, mask: ValueId) -> Result<ValueId> {
     if c.likely_rank(mask).is_some_and(|rank| rank != 2) {
         return Err(not_a_raw_mask().into());
     }
@@ -113,21 +120,21 @@ pub fn not_a_raw_mask() -> Refusal {
     )
 }
 
-fn thirds(c: &Call, x: ValueId, sizes: Option<ValueId>) -> Triple {
+fn thirds(c: &Invocation, x: ValueId, sizes: Option<ValueId>) -> Triple {
     let pieces = c.node(Op::Split { axis: -1 }, &[Some(x), sizes], 3);
     [pieces[0], pieces[1], pieces[2]]
 }
 
 /// `[batch, rows, width]` to `[batch, heads, rows, width / heads]`.
-fn split_heads(c: &Call, x: ValueId, heads: usize) -> ValueId {
+fn split_heads(c: &Invocation, x: ValueId, heads: usize) -> ValueId {
     c.transpose(c.reshape(c.with_rank(x, 3), &[0, 0, heads as i64, -1]), &SWAP_HEADS_AND_ROWS)
 }
 
-fn merge_heads(c: &Call, x: ValueId) -> ValueId {
+fn merge_heads(c: &Invocation, x: ValueId) -> ValueId {
     c.reshape(c.transpose(x, &SWAP_HEADS_AND_ROWS), &[0, 0, -1])
 }
 
-fn scores(c: &Call, query: ValueId, key: ValueId, scale: Option<f32>) -> ValueId {
+fn scores(c: &Invocation, query: ValueId, key: ValueId, scale: Option<f32>) -> ValueId {
     let products = c.matmul(query, c.transpose(key, &[0, 1, 3, 2]));
     match scale {
         Some(scale) => c.scaled(products, scale),
@@ -136,6 +143,6 @@ fn scores(c: &Call, query: ValueId, key: ValueId, scale: Option<f32>) -> ValueId
 }
 
 /// What a mask adds to scores: nothing where a key is visible, and `hidden` elsewhere.
-fn penalty(c: &Call, visible: ValueId, hidden: f32) -> ValueId {
+fn penalty(c: &Invocation, visible: ValueId, hidden: f32) -> ValueId {
     c.select(visible, c.number(0.0), c.number(hidden))
 }

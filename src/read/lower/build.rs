@@ -1,13 +1,14 @@
 //! Shorthand for the nodes and constants that expansions are made of.
 
-use super::Call;
+use oneplan_layers::scalar::{Binary, Unary};
+use oneplan_layers::tensor::{Dtype, Stored, Tensor};
+
+use super::invocation::Invocation;
 use crate::Refusal;
 use crate::graph::{Op, Permutation, Reduction, ValueId};
 use crate::read::obstacle::Obstacle;
-use crate::scalar::{Binary, Unary};
-use crate::tensor::{Dtype, Stored, Tensor};
 
-impl Call<'_, '_> {
+impl Invocation<'_, '_> {
     /// Trailing inputs that are left out are dropped, so that equal nodes have one spelling.
     pub fn node(&self, op: Op, inputs: &[Option<ValueId>], outputs: usize) -> Vec<ValueId> {
         let given = inputs.iter().rposition(Option::is_some).map_or(0, |last| last + 1);

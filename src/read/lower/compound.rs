@@ -2,15 +2,17 @@
 
 use std::f32::consts::{FRAC_2_PI, SQRT_2};
 
+use oneplan_layers::scalar::{Binary, Unary};
+use oneplan_layers::tensor::Stored;
+
+use super::invocation::Invocation;
+use super::site::unsupported;
 use super::standard::reduce;
-use super::{Call, unsupported};
 use crate::error::Quoted;
 use crate::graph::{Op, Reduction, ValueId, limits};
-use crate::scalar::{Binary, Unary};
-use crate::tensor::Stored;
 use crate::{Error, Result};
 
-pub fn lower(c: &Call) -> Result<Option<ValueId>> {
+pub fn lower(c: &Invocation) -> Result<Option<ValueId>> {
     let x = || c.input(0);
     Ok(Some(match c.op() {
         "Min" => folded(c, Binary::Min)?,
@@ -37,13 +39,13 @@ pub fn lower(c: &Call) -> Result<Option<ValueId>> {
     }))
 }
 
-fn folded(c: &Call, op: Binary) -> Result<ValueId> {
+fn folded(c: &Invocation, op: Binary) -> Result<ValueId> {
     let inputs = c.variadic()?;
     c.draft.borrow().reserve(inputs.len())?;
     Ok(inputs[1..].iter().fold(inputs[0], |result, &input| c.binary(op, result, input)))
 }
 
-fn clip(c: &Call) -> Result<ValueId> {
+fn clip(c: &Invocation) -> Result<ValueId> {
     let bounded = |x, op, name, position| {
         let bound = match c.version {
             ..11 => c.float(name).map(|bound| c.number(bound)),
@@ -55,7 +57,7 @@ fn clip(c: &Call) -> Result<ValueId> {
     Ok(bounded(raised, Binary::Min, "max", 2))
 }
 
-fn constant_of_shape(c: &Call) -> Result<ValueId> {
+fn constant_of_shape(c: &Invocation) -> Result<ValueId> {
     let value = match c.tensor("value")? {
         None => c.number(0.0),
         Some(one) if one.element_count() == 1 => c.constant(Stored { shape: Vec::new(), ..one }),
@@ -65,7 +67,7 @@ fn constant_of_shape(c: &Call) -> Result<ValueId> {
 }
 
 /// Outside training nothing is dropped, so the ratio and the seed have no effect.
-fn dropout(c: &Call) -> Result<ValueId> {
+fn dropout(c: &Invocation) -> Result<ValueId> {
     let _ = (c.float("ratio"), c.optional(1), c.int("seed"));
     let is_off = |mode| c.stored(mode).is_some_and(|mode| mode.bytes[..] == [0]);
     if !c.optional(2).is_none_or(is_off) {
@@ -75,25 +77,25 @@ fn dropout(c: &Call) -> Result<ValueId> {
     c.input(0)
 }
 
-pub fn gelu(c: &Call, x: ValueId) -> ValueId {
+pub fn gelu(c: &Invocation, x: ValueId) -> ValueId {
     gated(c, x, c.unary(Unary::Erf, c.div(x, c.number(SQRT_2))))
 }
 
-pub fn gelu_tanh(c: &Call, x: ValueId) -> ValueId {
+pub fn gelu_tanh(c: &Invocation, x: ValueId) -> ValueId {
     let cubic = c.add(x, c.scaled(c.binary(Binary::Pow, x, c.number(3.0)), 0.044715));
     gated(c, x, c.unary(Unary::Tanh, c.scaled(cubic, FRAC_2_PI.sqrt())))
 }
 
 /// `x * (gate + 1) * 0.5`
-fn gated(c: &Call, x: ValueId, gate: ValueId) -> ValueId {
+fn gated(c: &Invocation, x: ValueId, gate: ValueId) -> ValueId {
     c.scaled(c.mul(x, c.add(gate, c.number(1.0))), 0.5)
 }
 
-pub fn swish(c: &Call, x: ValueId, alpha: f32) -> ValueId {
+pub fn swish(c: &Invocation, x: ValueId, alpha: f32) -> ValueId {
     c.mul(x, c.unary(Unary::Sigmoid, c.scaled(x, alpha)))
 }
 
-pub fn gemm(c: &Call) -> Result<ValueId> {
+pub fn gemm(c: &Invocation) -> Result<ValueId> {
     let operand = |position, flag| -> Result<ValueId> {
         let x = c.input(position)?;
         Ok(if c.flag(flag, false)? { c.transpose(x, &[1, 0]) } else { x })
@@ -105,7 +107,7 @@ pub fn gemm(c: &Call) -> Result<ValueId> {
 }
 
 /// A vector of zeros stays as it is.
-fn lp_normalization(c: &Call) -> Result<ValueId> {
+fn lp_normalization(c: &Invocation) -> Result<ValueId> {
     let x = c.input(0)?;
     let sum = |terms| c.reduce(Reduction::Sum, terms, &[c.axis(-1)], true);
     let norm = match c.choice("p", 2, &[1, 2])? {
@@ -116,7 +118,7 @@ fn lp_normalization(c: &Call) -> Result<ValueId> {
 }
 
 /// Before opset 13, the axis and all that follow it are normalised together.
-fn softmax(c: &Call) -> Result<ValueId> {
+fn softmax(c: &Invocation) -> Result<ValueId> {
     let x = c.input(0)?;
     let axis = c.axis(if c.version < 13 { 1 } else { -1 });
     if c.version >= 13 || axis == -1 {

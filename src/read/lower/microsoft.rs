@@ -1,16 +1,19 @@
 //! The operators that ONNX Runtime's optimisers and quantizers write.
 
-use super::{Call, Lowered, attention, compound, rounded, standard, unsupported};
+use oneplan_layers::tensor::{Dtype, Stored};
+
+use super::invocation::Invocation;
+use super::site::{Outputs, unsupported};
+use super::{attention, compound, rounded, standard};
 use crate::error::Quoted;
 use crate::graph::{Op, Permutation, ValueId};
-use crate::tensor::{Dtype, Stored};
 use crate::{Error, Result};
 
 const DEFAULT_EPSILON: f32 = 1e-12;
 const UNROUNDED_NOTE: &str = "MatMulNBits allows its activations to be rounded (accuracy_level); \
                               oneplan does not round them, so ONNX Runtime's answers may differ";
 
-pub fn lower(c: &Call) -> Lowered {
+pub fn lower(c: &Invocation) -> Outputs {
     let x = || c.input(0);
     Ok(Some(vec![match c.op() {
         "Gelu" => compound::gelu(c, x()?),
@@ -41,20 +44,20 @@ pub fn lower(c: &Call) -> Lowered {
 }
 
 /// The product of quantized inputs 0 and 1, given the positions of their scales and zero points.
-fn integer_product(c: &Call, scales: [usize; 2], zeros: [usize; 2]) -> Result<ValueId> {
+fn integer_product(c: &Invocation, scales: [usize; 2], zeros: [usize; 2]) -> Result<ValueId> {
     let activation = rounded::unrounded(c, 0, zeros[0])?;
     let scale = c.mul(rounded::remaining_scale(c, scales[0], activation)?, c.input(scales[1])?);
     Ok(c.mul(rounded::product(c, activation, c.input(1)?, c.optional(zeros[1])), scale))
 }
 
-fn fused_gemm(c: &Call) -> Result<ValueId> {
+fn fused_gemm(c: &Invocation) -> Result<ValueId> {
     let name = c.text("activation").unwrap_or_default();
     let activation =
         standard::unary(&name).ok_or_else(|| c.bad_value("activation", Quoted(&name)))?;
     Ok(c.unary(activation, compound::gemm(c)?))
 }
 
-fn fused_matmul(c: &Call) -> Result<ValueId> {
+fn fused_matmul(c: &Invocation) -> Result<ValueId> {
     let operand = |position, flags: [&str; 2]| -> Result<ValueId> {
         let mut x = c.input(position)?;
         for (flag, order) in
@@ -70,19 +73,19 @@ fn fused_matmul(c: &Call) -> Result<ValueId> {
     Ok(c.scaled(c.matmul(a, b), c.float("alpha").unwrap_or(1.0)))
 }
 
-fn layer_norm(c: &Call, x: ValueId, gain: ValueId, bias: Option<ValueId>) -> ValueId {
+fn layer_norm(c: &Invocation, x: ValueId, gain: ValueId, bias: Option<ValueId>) -> ValueId {
     let epsilon = c.float("epsilon").unwrap_or(DEFAULT_EPSILON);
     c.apply_optional(Op::LayerNormalization { axis: -1, epsilon }, &[Some(x), Some(gain), bias])
 }
 
-fn skip_layer_norm(c: &Call) -> Result<Vec<ValueId>> {
+fn skip_layer_norm(c: &Invocation) -> Result<Vec<ValueId>> {
     let sum = c.add(c.biased(c.input(0)?, c.optional(4)), c.input(1)?);
     let normed = layer_norm(c, sum, c.input(2)?, c.optional(3));
     let statistic = c.unavailable(unsupported("its mean and deviation are for training only"));
     Ok(vec![normed, statistic, statistic, sum])
 }
 
-fn embed_layer_norm(c: &Call) -> Result<Vec<ValueId>> {
+fn embed_layer_norm(c: &Invocation) -> Result<Vec<ValueId>> {
     // These bear only on the second output.
     let _ = (c.int("mask_index_type"), c.optional(7));
     let look_up =
@@ -96,7 +99,7 @@ fn embed_layer_norm(c: &Call) -> Result<Vec<ValueId>> {
 }
 
 /// The packed bytes stay where they are, retyped as the codes that they hold.
-fn matmul_n_bits(c: &Call) -> Result<ValueId> {
+fn matmul_n_bits(c: &Invocation) -> Result<ValueId> {
     if c.optional(4).is_some() {
         return Err(
             unsupported("MatMulNBits with g_idx (reordered groups) is not supported").into()
@@ -135,7 +138,7 @@ fn matmul_n_bits(c: &Call) -> Result<ValueId> {
     Ok(c.biased(product, c.optional(5)))
 }
 
-fn unpacked(c: &Call, packed: ValueId, dtype: Dtype, shape: [usize; 2]) -> Result<ValueId> {
+fn unpacked(c: &Invocation, packed: ValueId, dtype: Dtype, shape: [usize; 2]) -> Result<ValueId> {
     let bytes = shape[0].checked_mul(shape[1] / (8 / dtype.bits()));
     let fits = |stored: &Stored| stored.dtype == Dtype::U8 && Some(stored.bytes.len()) == bytes;
     let stored = c.stored(packed).filter(fits).ok_or_else(|| {

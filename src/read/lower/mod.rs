@@ -2,28 +2,30 @@
 
 mod attention;
 mod build;
-mod call;
 mod compound;
+mod invocation;
 mod microsoft;
 mod rounded;
 mod sequence;
+mod site;
 mod standard;
 
 use std::cell::RefCell;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use call::Call;
-pub use rounded::Rounded;
-pub use sequence::Pieces;
+use invocation::Invocation;
+pub use site::{Attributes, Site};
+use site::{Outputs, unsupported};
 
 use super::draft::Draft;
+use super::faults::malformed;
 use super::files::Files;
 use super::obstacle::Obstacle;
-use super::{malformed, proto};
+use super::proto;
 use crate::error::Quoted;
-use crate::graph::{Origin, ValueId};
-use crate::{Error, Refusal, Result};
+use crate::graph::ValueId;
+use crate::{Error, Result};
 
 const STANDARD: &str = "";
 const MICROSOFT: &str = "com.microsoft";
@@ -31,21 +33,6 @@ const MICROSOFT: &str = "com.microsoft";
 /// Before 7, broadcasting had other rules. The last is the newest whose changes were checked.
 const STANDARD_OPSETS: RangeInclusive<i64> = 7..=29;
 const MICROSOFT_OPSETS: RangeInclusive<i64> = 1..=1;
-
-pub type Attributes<'a> = Vec<(&'a str, &'a proto::Attribute)>;
-
-/// A node with its names and attribute references resolved.
-pub struct Site<'a> {
-    pub node: &'a proto::Node,
-    /// The imported version of the node's domain.
-    pub version: Option<i64>,
-    pub inputs: Vec<Option<ValueId>>,
-    pub attributes: Attributes<'a>,
-    pub origin: &'a Origin,
-}
-
-/// The leading outputs of a node, or `None` if its operator is unknown.
-type Lowered = Result<Option<Vec<ValueId>>>;
 
 /// A domain's usual spelling.
 pub fn domain(name: &str) -> &str {
@@ -73,8 +60,8 @@ pub fn node(site: Site, draft: &RefCell<Draft>, files: &RefCell<Files>) -> Resul
     Ok(outputs)
 }
 
-fn lowered(site: &Site, draft: &RefCell<Draft>, files: &RefCell<Files>) -> Lowered {
-    let (opsets, lower): (_, fn(&Call) -> Lowered) = match domain(&site.node.domain) {
+fn lowered(site: &Site, draft: &RefCell<Draft>, files: &RefCell<Files>) -> Outputs {
+    let (opsets, lower): (_, fn(&Invocation) -> Outputs) = match domain(&site.node.domain) {
         STANDARD => (STANDARD_OPSETS, standard::lower),
         MICROSOFT => (MICROSOFT_OPSETS, microsoft::lower),
         _ => return Ok(None),
@@ -89,10 +76,10 @@ fn lowered(site: &Site, draft: &RefCell<Draft>, files: &RefCell<Files>) -> Lower
             "export with opset_version=17, or convert the file with onnx.version_converter",
         ));
     }
-    let call = Call::new(site, version, draft, files);
-    let outputs = lower(&call)?;
+    let invocation = Invocation::new(site, version, draft, files);
+    let outputs = lower(&invocation)?;
     if outputs.is_some() {
-        call.check_all_used()?;
+        invocation.check_all_used()?;
     }
     Ok(outputs)
 }
@@ -106,9 +93,4 @@ fn full_name(node: &proto::Node) -> String {
 
 fn count(outputs: &[ValueId]) -> String {
     if outputs.len() == 1 { "output".to_owned() } else { format!("{} outputs", outputs.len()) }
-}
-
-/// A known operator is used in a way that oneplan does not read.
-fn unsupported(difference: impl Into<String>) -> Refusal {
-    Refusal::new(difference, "export the model without this feature, or run it with ONNX Runtime")
 }

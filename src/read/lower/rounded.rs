@@ -8,37 +8,22 @@
 
 use std::sync::Arc;
 
+use oneplan_layers::scalar::Binary;
+use oneplan_layers::tensor::Dtype;
+
+use super::invocation::Invocation;
+use super::site::Outputs;
 use super::standard::cast_target;
-use super::{Call, Lowered};
 use crate::graph::ValueId;
 use crate::read::obstacle::Obstacle;
-use crate::scalar::Binary;
-use crate::tensor::Dtype;
+use crate::read::stand_ins::{Part, Rounded};
 use crate::{Refusal, Result};
-
-#[derive(Clone, Copy)]
-pub struct Rounded {
-    part: Part,
-    /// The value that was quantized.
-    activation: ValueId,
-    stand_in: ValueId,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Part {
-    Codes,
-    Zero,
-    /// The activation's scale, perhaps times other factors.
-    Scale,
-    /// A matrix product that has yet to be multiplied by that scale.
-    Product,
-}
 
 const NOTE: &str = "the model is dynamically quantized: oneplan uses its integer weights but does \
                     not round activations, so answers differ slightly from ONNX Runtime's, which does";
 
 /// Lowers the node if it is a step of the idiom.
-pub fn lower(c: &Call) -> Lowered {
+pub fn lower(c: &Invocation) -> Outputs {
     let operand = |position| c.site.inputs.get(position).and_then(|&value| find(c, value?));
     Ok(Some(match (c.op(), operand(0), operand(1)) {
         ("DynamicQuantizeLinear", ..) => {
@@ -63,7 +48,12 @@ pub fn lower(c: &Call) -> Lowered {
 }
 
 /// `activation * (codes - zero)`, a matrix product without the weight's scale.
-pub fn product(c: &Call, activation: ValueId, codes: ValueId, zero: Option<ValueId>) -> ValueId {
+pub fn product(
+    c: &Invocation,
+    activation: ValueId,
+    codes: ValueId,
+    zero: Option<ValueId>,
+) -> ValueId {
     let codes = c.cast(codes, Dtype::F32);
     let centred = zero.map_or(codes, |zero| c.binary(Binary::Sub, codes, c.cast(zero, Dtype::F32)));
     let product = c.matmul(activation, centred);
@@ -72,25 +62,25 @@ pub fn product(c: &Call, activation: ValueId, codes: ValueId, zero: Option<Value
 }
 
 /// The activation whose codes and zero point are at these input positions.
-pub fn unrounded(c: &Call, codes: usize, zero: usize) -> Result<ValueId> {
+pub fn unrounded(c: &Invocation, codes: usize, zero: usize) -> Result<ValueId> {
     let activation = activation(c, codes, Part::Codes)?;
     let agrees = self::activation(c, zero, Part::Zero)? == activation;
     Ok(agrees.then_some(activation).ok_or_else(stray)?)
 }
 
 /// What is left of the scale at this input position once the activation's own is taken as 1.
-pub fn remaining_scale(c: &Call, position: usize, activation: ValueId) -> Result<ValueId> {
+pub fn remaining_scale(c: &Invocation, position: usize, activation: ValueId) -> Result<ValueId> {
     let scale = find(c, c.input(position)?);
     let scale = scale.filter(|scale| scale.part == Part::Scale && scale.activation == activation);
     Ok(scale.ok_or_else(stray)?.stand_in)
 }
 
-fn activation(c: &Call, position: usize, part: Part) -> Result<ValueId> {
+fn activation(c: &Invocation, position: usize, part: Part) -> Result<ValueId> {
     let found = c.optional(position).and_then(|value| find(c, value));
     Ok(found.filter(|found| found.part == part).ok_or_else(stray)?.activation)
 }
 
-fn multiply(c: &Call, a: ValueId, b: ValueId) -> ValueId {
+fn multiply(c: &Invocation, a: ValueId, b: ValueId) -> ValueId {
     let is_factor = |value: &Rounded| matches!(value.part, Part::Scale | Part::Product);
     match (find(c, a).filter(is_factor), find(c, b).filter(is_factor)) {
         (Some(a), Some(b)) if a.part != b.part && a.activation == b.activation => {
@@ -103,11 +93,11 @@ fn multiply(c: &Call, a: ValueId, b: ValueId) -> ValueId {
     }
 }
 
-fn find(c: &Call, value: ValueId) -> Option<Rounded> {
+fn find(c: &Invocation, value: ValueId) -> Option<Rounded> {
     c.draft.borrow().rounded.get(&value).copied()
 }
 
-fn pending(c: &Call, rounded: Rounded) -> ValueId {
+fn pending(c: &Invocation, rounded: Rounded) -> ValueId {
     let mut draft = c.draft.borrow_mut();
     let obstacle = Obstacle::Detail(Arc::new(stray()));
     let value = draft.node(Err(obstacle), vec![Some(rounded.stand_in)], 1, c.site.origin)[0];

@@ -1,26 +1,19 @@
 //! `tensor.split(..)[i]` as PyTorch's dynamo exporter writes it when it does not optimise: a
 //! SplitToSequence, and a SequenceAt for each piece. The sequence itself is an obstacle.
 
-use super::{Call, unsupported};
+use oneplan_layers::tensor::{Dtype, Tensor};
+
+use super::invocation::Invocation;
+use super::site::unsupported;
 use crate::Result;
 use crate::graph::{self, Op, ValueId};
-use crate::tensor::{Dtype, Tensor};
-
-/// How a sequence was cut from a tensor.
-#[derive(Clone, Copy)]
-pub struct Pieces {
-    source: ValueId,
-    axis: i64,
-    /// A size for all pieces, or one for each. Without sizes, every piece has length 1.
-    sizes: Option<ValueId>,
-    keep_axis: bool,
-}
+use crate::read::stand_ins::Pieces;
 
 const ONLY_PIECES: &str =
     "a sequence is supported only as pieces of constant sizes, taken by constant positions";
 const MOST_PIECES: usize = 1024;
 
-pub fn split(c: &Call) -> Result<ValueId> {
+pub fn split(c: &Invocation) -> Result<ValueId> {
     let (source, axis, sizes) = (c.input(0)?, c.axis(0), c.optional(1));
     let keep_axis = c.flag("keepdims", true)? || sizes.is_some();
     let sequence = c.unavailable(unsupported(ONLY_PIECES));
@@ -28,11 +21,11 @@ pub fn split(c: &Call) -> Result<ValueId> {
     Ok(sequence)
 }
 
-pub fn at(c: &Call) -> Result<ValueId> {
+pub fn at(c: &Invocation) -> Result<ValueId> {
     Ok(piece(c, c.input(0)?, c.input(1)?).ok_or_else(|| unsupported(ONLY_PIECES))?)
 }
 
-fn piece(c: &Call, sequence: ValueId, position: ValueId) -> Option<ValueId> {
+fn piece(c: &Invocation, sequence: ValueId, position: ValueId) -> Option<ValueId> {
     let Pieces { source, axis, sizes, keep_axis } = *c.draft.borrow().sequences.get(&sequence)?;
     let [position] = integers(c, position)?[..] else { return None };
     if !keep_axis {
@@ -53,7 +46,7 @@ fn piece(c: &Call, sequence: ValueId, position: ValueId) -> Option<ValueId> {
     Some(c.slice(source, axis, start, start.checked_add(size)?))
 }
 
-fn integers(c: &Call, value: ValueId) -> Option<Vec<i64>> {
+fn integers(c: &Invocation, value: ValueId) -> Option<Vec<i64>> {
     match c.stored(value).filter(|stored| stored.element_count() <= MOST_PIECES)?.decode() {
         Tensor::Int(values, _) => Some(values.iter().copied().collect()),
         Tensor::Float(_) => None,

@@ -1,16 +1,18 @@
 //! The operators of the standard domain.
 
 use itertools::Itertools;
+use oneplan_layers::scalar::{Binary, Unary};
+use oneplan_layers::tensor::{Dtype, Tensor};
 
-use super::{Call, Lowered, attention, compound, rounded, sequence, unsupported};
+use super::invocation::Invocation;
+use super::site::{Outputs, unsupported};
+use super::{attention, compound, rounded, sequence};
 use crate::Result;
 use crate::error::Quoted;
 use crate::graph::{Equation, Op, Permutation, Reduction, ValueId, limits};
 use crate::read::constants;
-use crate::scalar::{Binary, Unary};
-use crate::tensor::{Dtype, Tensor};
 
-pub fn lower(c: &Call) -> Lowered {
+pub fn lower(c: &Invocation) -> Outputs {
     if let Some(outputs) = rounded::lower(c)? {
         return Ok(Some(outputs));
     }
@@ -51,7 +53,7 @@ pub fn lower(c: &Call) -> Lowered {
 }
 
 /// The operators that are one [`Op`] with a fixed number of inputs.
-fn plain(c: &Call) -> Result<Option<(Op, usize)>> {
+fn plain(c: &Invocation) -> Result<Option<(Op, usize)>> {
     Ok(Some(match c.op() {
         "Mod" if c.flag("fmod", false)? => (Op::Binary(Binary::Remainder), 2),
         "BitShift" if c.dtype(c.input(0)?).is_signed_integer() => {
@@ -141,11 +143,11 @@ fn binary(name: &str) -> Option<Binary> {
     })
 }
 
-pub fn cast_target(c: &Call) -> Result<Dtype> {
+pub fn cast_target(c: &Invocation) -> Result<Dtype> {
     castable(c, constants::dtype(c.int("to").ok_or_else(|| c.missing("attribute to"))?)?)
 }
 
-fn castable(c: &Call, target: Dtype) -> Result<Dtype> {
+fn castable(c: &Invocation, target: Dtype) -> Result<Dtype> {
     // These apply only to 8-bit floats, which are refused wherever they appear.
     let _ = (c.int("saturate"), c.text("round_mode"));
     if target.bits() < 8 {
@@ -154,21 +156,21 @@ fn castable(c: &Call, target: Dtype) -> Result<Dtype> {
     Ok(target)
 }
 
-fn permutation(c: &Call) -> Result<Permutation> {
+fn permutation(c: &Invocation) -> Result<Permutation> {
     let Some(axes) = c.ints("perm") else { return Ok(Permutation::Reverse) };
     let listed = axes.iter().map(|&axis| usize::try_from(axis).ok()).collect::<Option<Vec<_>>>();
     let listed = listed.filter(|listed| listed.len() <= limits::RANK);
     Ok(Permutation::Listed(listed.ok_or_else(|| unsupported("its perm is not a permutation"))?))
 }
 
-fn overwriting(c: &Call, scatter: Op) -> Result<Op> {
+fn overwriting(c: &Invocation, scatter: Op) -> Result<Op> {
     match c.text("reduction").as_deref() {
         None | Some("none") => Ok(scatter),
         Some(reduction) => Err(c.bad_value("reduction", Quoted(reduction))),
     }
 }
 
-fn constant(c: &Call) -> Result<ValueId> {
+fn constant(c: &Invocation) -> Result<ValueId> {
     let floats = |values: &[f32]| Tensor::floats(&[values.len()], values.to_vec()).to_stored();
     // Only one is read, so that a second is refused.
     let value = (c.tensor("value")?.map(|stored| c.constant(stored)))
@@ -179,12 +181,12 @@ fn constant(c: &Call) -> Result<ValueId> {
     Ok(value.ok_or_else(|| unsupported("the constant is not a dense tensor of numbers"))?)
 }
 
-fn einsum(c: &Call) -> Result<ValueId> {
+fn einsum(c: &Invocation) -> Result<ValueId> {
     let equation = c.text("equation").ok_or_else(|| c.missing("attribute equation"))?;
     Ok(c.apply(Op::Einsum(Equation(equation)), &c.variadic()?))
 }
 
-fn dequantize(c: &Call) -> Result<ValueId> {
+fn dequantize(c: &Invocation) -> Result<ValueId> {
     let op = Op::DequantizeLinear { axis: c.axis(1), block: c.size("block_size")?.unwrap_or(0) };
     let y = c.apply_optional(op, &[Some(c.input(0)?), Some(c.input(1)?), c.optional(2)]);
     Ok(match c.choice("output_dtype", 0, &[0, 1, 10, 16])? {
@@ -194,7 +196,7 @@ fn dequantize(c: &Call) -> Result<ValueId> {
 }
 
 /// ONNX Runtime's optimiser writes this operator at any opset, with the same meaning.
-fn layer_norm(c: &Call) -> Result<ValueId> {
+fn layer_norm(c: &Invocation) -> Result<ValueId> {
     c.expect("stash_type", 1)?;
     let epsilon = c.float("epsilon").unwrap_or(1e-5);
     let op = Op::LayerNormalization { axis: c.axis(-1), epsilon };
@@ -202,7 +204,7 @@ fn layer_norm(c: &Call) -> Result<ValueId> {
 }
 
 /// Reduces `x` over the axes that the node names.
-pub fn reduce(c: &Call, reduction: Reduction, x: ValueId) -> Result<ValueId> {
+pub fn reduce(c: &Invocation, reduction: Reduction, x: ValueId) -> Result<ValueId> {
     let moved = if c.op() == "ReduceSum" { 13 } else { 18 };
     let keep_dims = c.flag("keepdims", true)?;
     let noop_with_empty_axes = c.version >= moved && c.flag("noop_with_empty_axes", false)?;
@@ -210,14 +212,14 @@ pub fn reduce(c: &Call, reduction: Reduction, x: ValueId) -> Result<ValueId> {
     Ok(c.apply_optional(op, &[Some(x), c.list("axes", 1, moved)]))
 }
 
-fn slice(c: &Call) -> Result<ValueId> {
+fn slice(c: &Invocation) -> Result<ValueId> {
     let required = |name, position| c.list(name, position, 10).ok_or_else(|| c.missing(name));
     let needed = [c.input(0)?, required("starts", 1)?, required("ends", 2)?].map(Some);
     let inputs = needed.into_iter().chain([c.list("axes", 3, 10), c.optional(4)]);
     Ok(c.apply_optional(Op::Slice, &inputs.collect_vec()))
 }
 
-fn split(c: &Call) -> Result<Vec<ValueId>> {
+fn split(c: &Invocation) -> Result<Vec<ValueId>> {
     let pieces = c.site.node.outputs.len();
     let sizes = c.list("split", 1, 13);
     if c.version >= 18 && sizes.is_none() {

@@ -7,8 +7,8 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use include_dir::{Dir, include_dir};
+use oneplan_layers::scalar::Unary;
 
-use crate::scalar::Unary;
 use crate::tidy::Operation;
 
 #[derive(Debug)]

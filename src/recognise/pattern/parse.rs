@@ -1,5 +1,6 @@
 //! The syntax of one line of a pattern file.
 
+use oneplan_layers::scalar::Unary;
 use winnow::Parser;
 use winnow::ascii::{digit1, space0};
 use winnow::combinator::{alt, delimited, eof, opt, preceded, repeat, separated, terminated};
@@ -7,7 +8,6 @@ use winnow::error::EmptyError;
 use winnow::token::{one_of, take_while};
 
 use super::{Expr, FUNCTIONS, RUNNERS, Runner, Slot};
-use crate::scalar::Unary;
 use crate::tidy::Operation;
 
 /// This also bounds how deeply an expression can nest.

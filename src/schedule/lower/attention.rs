@@ -1,13 +1,14 @@
 //! Attention, with the projection that follows it.
 
+use oneplan_layers::size::Size;
+use oneplan_layers::{self as layers, LayerId};
+
 use super::{Lowering, State, quotient};
 use crate::error::Result;
-use crate::layers::{self, LayerId};
 use crate::schedule::job::Grid;
 use crate::schedule::kernel::{Attention, Condition, Hidden, Kernel, Sink, Step, Tensor, quads};
 use crate::schedule::probe::Loop;
 use crate::schedule::tiles::AttentionTile;
-use crate::size::Size;
 
 impl Lowering<'_, '_> {
     pub fn attention(&mut self, id: LayerId, attention: &layers::Attention) -> Result<()> {

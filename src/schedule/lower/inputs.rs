@@ -1,11 +1,11 @@
 //! Where a kernel finds the call's inputs, and what it asks of them.
 
 use itertools::Itertools;
+use oneplan_layers::size::Size;
+use oneplan_layers::{self as layers, Ids, InputId, Test};
 
 use super::Lowering;
-use crate::layers::{self, Ids, InputId, Test};
 use crate::schedule::kernel::{Amount, Condition, Entry, Input, Slot};
-use crate::size::Size;
 
 impl Lowering<'_, '_> {
     fn input(&self, id: InputId, rows: &Size) -> Input {

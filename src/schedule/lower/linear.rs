@@ -1,15 +1,15 @@
 //! Matrix products, with whatever comes just before and after them.
 
 use itertools::Itertools;
+use oneplan_layers::size::Size;
+use oneplan_layers::weight::Weight;
+use oneplan_layers::{Kind, LayerId};
 
 use super::steps::{apply, trimmed};
 use super::{Lowering, State};
-use crate::layers::{Kind, LayerId};
 use crate::schedule::job::Grid;
 use crate::schedule::kernel::{self, Kernel, Matrix, Product, Slot, Step, Tensor, Tiled, quads};
 use crate::schedule::tiles::{PanelTile, ProductTile, Tile};
-use crate::size::Size;
-use crate::weight::Weight;
 
 /// Linear layers of one operand that are computed as one product, and what follows it.
 struct Group {

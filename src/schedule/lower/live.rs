@@ -1,11 +1,11 @@
 //! Finds rows that reach no output, such as the padding of a text just before its mean.
 
 use itertools::Itertools;
+use oneplan_layers::size::Size;
+use oneplan_layers::{Condition, Kind, LayerId, Model, Test};
 
 use super::Lowering;
-use crate::layers::{Condition, Kind, LayerId, Model, Test};
 use crate::schedule::kernel;
-use crate::size::Size;
 
 /// The only rows of a layer that are read, and the length of the runs that they lie in.
 pub type Live = (Condition, Size);

@@ -10,14 +10,15 @@ mod live;
 mod rows;
 mod steps;
 
+use oneplan_layers::size::Size;
+use oneplan_layers::{Kind, LayerId, Model};
+
 use super::capacity::Capacity;
 use super::job::{Grid, Job};
 use super::kernel::{Kernel, Sink, Slot, Step, Tensor, quads};
 use super::pack::Packer;
 use super::probe::Loop;
 use crate::error::{Error, Result};
-use crate::layers::{Kind, LayerId, Model};
-use crate::size::Size;
 
 /// The most layers that are computed in line, which bounds the size of a kernel.
 const MOST_INLINED: usize = 8;

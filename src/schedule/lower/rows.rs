@@ -1,12 +1,13 @@
 //! The layers that look at a whole row: norms and dot products.
 
+use oneplan_layers::size::Size;
+use oneplan_layers::{Kind, LayerId};
+
 use super::Lowering;
 use super::steps::trimmed;
-use crate::layers::{Kind, LayerId};
 use crate::schedule::job::Grid;
 use crate::schedule::kernel::{Kernel, Norm, Reduction, Rows, Sink, Step, quads};
 use crate::schedule::tiles::RowTile;
-use crate::size::Size;
 
 impl Lowering<'_, '_> {
     /// Gives a layer a job of its own.

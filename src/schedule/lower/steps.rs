@@ -1,13 +1,14 @@
 //! Spells the layers that need no workgroup as steps on one quad.
 
+use oneplan_layers::size::Size;
+use oneplan_layers::{self as layers, Kind, LayerId};
+
 use super::{Lowering, State, quotient};
 use crate::error::Result;
-use crate::layers::{self, Kind, LayerId};
 use crate::schedule::job::Grid;
 use crate::schedule::kernel::{Condition, Entry, Formula, Kernel, Mean, Sink, Step, quads};
 use crate::schedule::probe::Loop;
 use crate::schedule::tiles::MeanTile;
-use crate::size::Size;
 
 impl Lowering<'_, '_> {
     /// The steps to an operand: its own if nothing else reads it, and else one load.

@@ -1,11 +1,11 @@
 //! Which matrices the GPU holds in 16 bits, and what that does to them.
 
 use half::f16;
+use oneplan_layers::Model;
+use oneplan_layers::tensor::{Dtype, Stored};
+use oneplan_layers::weight::{Recipe, Weight};
 
-use crate::layers::Model;
 use crate::schedule::Precision;
-use crate::tensor::{Dtype, Stored};
-use crate::weight::{Recipe, Weight};
 
 /// WGSL may flush a subnormal f16 to zero, so weights are held times this, which leaves none.
 pub const HALF_SCALE: f32 = 1024.0;

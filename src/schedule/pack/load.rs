@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
+use oneplan_layers::size::Size;
+use oneplan_layers::weight::{Recipe, ViewAxis, Weight};
 use serde::Serialize;
 
 use super::Packer;
@@ -10,8 +12,6 @@ use super::recipe::{Instruction, follow};
 use crate::schedule::BINDING_BYTES;
 use crate::schedule::job::{Grid, Job};
 use crate::schedule::kernel::{Format, Kernel, Matrix, Slot};
-use crate::size::Size;
-use crate::weight::{Recipe, Step, Weight};
 
 /// The workgroups that share one weight, whatever its size, so that all can share a dispatch.
 const GROUPS: usize = 512;
@@ -109,22 +109,26 @@ fn merged(left: Part, right: Part) -> Result<Part, (Part, Part)> {
             && (a.shape[1], b.shape[1]) == (left.1, right.1)
             && next.1 == offset + across.size * across.stride
             && (next.2[0], next.2[1].stride) == (down, across.stride);
-        let across = Step { size: left.1 + right.1, ..across };
+        let across = ViewAxis { size: left.1 + right.1, ..across };
         follows.then(|| (Some(source.view(offset, &[down, across])), across.size))
     };
     join().ok_or((left, right))
 }
 
-/// A matrix as a source, an offset, and a step along each of its two axes.
-pub fn as_slice(matrix: &Weight) -> Option<(&Weight, usize, [Step; 2])> {
+/// A matrix as a source, an offset, and a axis along each of its two axes.
+pub fn as_slice(matrix: &Weight) -> Option<(&Weight, usize, [ViewAxis; 2])> {
     let &[rows, columns] = &matrix.shape[..] else { return None };
     let slice = |source, offset, down, stride| {
-        Some((source, offset, [Step { size: rows, stride: down }, Step { size: columns, stride }]))
+        Some((
+            source,
+            offset,
+            [ViewAxis { size: rows, stride: down }, ViewAxis { size: columns, stride }],
+        ))
     };
-    let Recipe::View { source, offset, steps } = &*matrix.recipe else {
+    let Recipe::View { source, offset, axes } = &*matrix.recipe else {
         return slice(matrix, 0, columns, 1);
     };
-    match steps[..] {
+    match axes[..] {
         [only] => slice(source, *offset, columns * only.stride, only.stride),
         [down, across] if across.size == columns => {
             slice(source, *offset, down.stride, across.stride)

@@ -1,11 +1,11 @@
 //! Room for weights in buffers that each fit one binding.
 
 use itertools::Itertools;
+use oneplan_layers::Model;
+use oneplan_layers::tensor::{Place, Stored};
+use oneplan_layers::weight::Weight;
 
-use crate::layers::Model;
 use crate::schedule::BINDING_BYTES;
-use crate::tensor::{Place, Stored};
-use crate::weight::Weight;
 
 /// Regions start on a cache line.
 const ALIGNMENT: usize = 256;
@@ -51,7 +51,7 @@ impl Pages {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Origin {
+pub enum UploadSource {
     /// One of the model's files.
     File(usize),
     SideFile,
@@ -60,7 +60,7 @@ pub enum Origin {
 /// A byte range of a file that goes into one staging page.
 #[derive(Debug)]
 pub struct Upload {
-    pub origin: Origin,
+    pub source: UploadSource,
     pub from: usize,
     pub to: Region,
 }
@@ -92,7 +92,7 @@ impl Staging {
         let (pages, uploads, side_file, aside) = Default::default();
         let mut staging = Self { pages, uploads, side_file, runs: Vec::new(), aside };
         for (file, offset, end) in runs {
-            let region = staging.upload(Origin::File(file), offset, end - offset);
+            let region = staging.upload(UploadSource::File(file), offset, end - offset);
             staging.runs.push((Place { file, offset }, region));
         }
         staging
@@ -114,23 +114,23 @@ impl Staging {
         let from = self.side_file.len().next_multiple_of(ALIGNMENT);
         self.side_file.resize(from, 0);
         self.side_file.extend_from_slice(&stored.bytes);
-        let region = self.upload(Origin::SideFile, from, size);
+        let region = self.upload(UploadSource::SideFile, from, size);
         self.aside.push((stored.bytes.clone(), region));
         region
     }
 
-    fn upload(&mut self, origin: Origin, from: usize, size: usize) -> Region {
+    fn upload(&mut self, source: UploadSource, from: usize, size: usize) -> Region {
         let region = self.pages.allocate(size);
         for start in (0..size).step_by(BINDING_BYTES) {
             let (from, to) = (from + start, region.part(start, (size - start).min(BINDING_BYTES)));
             match self.uploads.last_mut() {
                 Some(last)
-                    if (last.origin, last.to.page) == (origin, to.page)
+                    if (last.source, last.to.page) == (source, to.page)
                         && last.from + to.offset == from + last.to.offset =>
                 {
                     last.to.size = to.offset + to.size - last.to.offset;
                 }
-                _ => self.uploads.push(Upload { origin, from, to }),
+                _ => self.uploads.push(Upload { source, from, to }),
             }
         }
         region

@@ -9,17 +9,17 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
+use oneplan_layers::weight::{Quantized, Recipe, ViewAxis, Weight};
+use oneplan_layers::{LayerId, Model};
 
 pub use self::half::{HALF_SCALE, rounded};
 pub use self::load::Load;
 use self::load::Packing;
-pub use self::memory::{Origin, Upload};
 use self::memory::{Pages, Staging};
+pub use self::memory::{Upload, UploadSource};
 use super::Precision;
 use super::job::Job;
 use super::kernel::{BlockRows, Codes, Factor, Format, Matrix, Slot};
-use crate::layers::{LayerId, Model};
-use crate::weight::{Quantized, Recipe, Step, Weight};
 
 /// A table with a scale for each column costs too much if its blocks have fewer rows than this.
 const TALL_BLOCK: usize = 8;
@@ -169,10 +169,12 @@ impl Packer {
                 unreachable!("scales are a matrix")
             };
             let repeats = if is_grouped { 4 } else { part.block[1] };
-            let steps =
-                [Step { size: rows * blocks, stride: 1 }, Step { size: repeats, stride: 0 }];
+            let axes = [
+                ViewAxis { size: rows * blocks, stride: 1 },
+                ViewAxis { size: repeats, stride: 0 },
+            ];
             let expanded =
-                of(part).map(|x| x.view(0, &steps).reshaped(vec![rows, blocks * repeats]));
+                of(part).map(|x| x.view(0, &axes).reshaped(vec![rows, blocks * repeats]));
             (expanded, if is_grouped { 4 * blocks } else { part.codes.shape[1] })
         };
         // The rows that pad the matrix to whole quads must find a finite factor too.

@@ -3,14 +3,14 @@
 //! A part that a GPU could not follow exactly, such as a logarithm or an integer beyond 32 bits,
 //! is evaluated here instead and goes into the side file.
 
+use oneplan_layers::scalar::{Binary, Unary};
+use oneplan_layers::tensor::{Dtype, Stored, Tensor};
+use oneplan_layers::weight::{Recipe, ViewAxis, Weight};
 use serde::Serialize;
 
 use super::load::as_slice;
 use super::memory::Staging;
-use crate::scalar::{Binary, Unary};
 use crate::schedule::kernel::Slot;
-use crate::tensor::{Dtype, Stored, Tensor};
-use crate::weight::{Recipe, Step, Weight};
 
 /// The most instructions in a kernel. Past them, what is left is evaluated here.
 const MOST_INSTRUCTIONS: usize = 96;
@@ -70,7 +70,7 @@ pub fn follow(matrix: &Weight, staging: &mut Staging) -> Vec<Instruction> {
     let mut code = Code { instructions: Vec::new(), staging };
     // Plain, sliced and transposed matrices all come out in one shape, and so share a kernel.
     match as_slice(matrix) {
-        Some((source, offset, steps)) => code.viewed(source, offset, &steps, 0),
+        Some((source, offset, axes)) => code.viewed(source, offset, &axes, 0),
         None => code.element(matrix, 0),
     };
     code.instructions
@@ -102,8 +102,8 @@ impl Code<'_> {
             Recipe::Where(condition, a, b) => compute("Where".into(), &[condition, a, b]),
             Recipe::Cast(x) => self.element(x, index),
             Recipe::Stored(stored) => return self.read(stored, 0, index),
-            Recipe::View { source, offset, steps } => {
-                return self.viewed(source, *offset, steps, index);
+            Recipe::View { source, offset, axes } => {
+                return self.viewed(source, *offset, axes, index);
             }
             Recipe::Gather { table, indices } => {
                 let index = self.element(indices, index);
@@ -117,10 +117,10 @@ impl Code<'_> {
         &mut self,
         source: &Weight,
         offset: usize,
-        steps: &[Step],
+        axes: &[ViewAxis],
         index: Register,
     ) -> Register {
-        let digits = steps.iter().map(|step| [step.size.into(), step.stride.into()]).collect();
+        let digits = axes.iter().map(|axis| [axis.size.into(), axis.stride.into()]).collect();
         match &*source.recipe {
             // Folding the offset into the address saves the plan a number.
             Recipe::Stored(stored) if stored.dtype.bits() >= 8 && is_exact(source) => {

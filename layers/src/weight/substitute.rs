@@ -12,8 +12,8 @@ impl Weight {
                     *stored.name == *name && stored.element_count() == other.element_count();
                 return if is_it { other.reshaped(self.shape.clone()) } else { self.clone() };
             }
-            Recipe::View { source, offset, steps } => {
-                return of(source).view(*offset, steps).reshaped(self.shape.clone());
+            Recipe::View { source, offset, axes } => {
+                return of(source).view(*offset, axes).reshaped(self.shape.clone());
             }
             Recipe::Cast(x) => Recipe::Cast(of(x)),
             Recipe::Unary(op, x) => Recipe::Unary(*op, of(x)),

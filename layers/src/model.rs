@@ -1,19 +1,8 @@
-//! A model as a graph of recognised layers, with no trace of ONNX or of any GPU.
-//!
-//! Every layer yields a dense row-major `f32` matrix of `rows` by `width`. Rows run over the
-//! batch first, then over any slots, then over positions. An operand or input with fewer rows
-//! than its reader expects is shared by the batch: row `r` reads its row `r % rows`.
+//! The types of a model, and what each kind of layer computes.
 
-mod call;
-mod evaluate;
-mod parts;
-mod rows;
+use oneplan_format::Role;
 
-pub use call::Call;
-pub use evaluate::{Evaluator, Results};
-pub use oneplan_format::Role;
-
-use crate::graph::Origin;
+use crate::origin::Origin;
 use crate::scalar::Unary;
 use crate::size::{DimId, Size};
 use crate::tensor::Dtype;

@@ -1,7 +1,7 @@
 use fastrand::Rng;
 use itertools::Itertools;
 
-use super::{Recipe, Step, Weight};
+use super::{Recipe, ViewAxis, Weight};
 use crate::scalar::Binary;
 use crate::tensor::{Dtype, Tensor};
 
@@ -16,25 +16,25 @@ fn floats(shape: &[usize], values: impl IntoIterator<Item = f32>) -> Weight {
 }
 
 fn transposed(matrix: &Weight) -> Weight {
-    matrix.view(0, &matrix.steps().into_iter().rev().collect_vec())
+    matrix.view(0, &matrix.axes().into_iter().rev().collect_vec())
 }
 
 /// The definition of a view, with no cleverness.
-fn naive(source: &[f32], offset: usize, steps: &[Step]) -> Vec<f32> {
-    let Some((outer, inner)) = steps.split_first() else { return vec![source[offset]] };
+fn naive(source: &[f32], offset: usize, axes: &[ViewAxis]) -> Vec<f32> {
+    let Some((outer, inner)) = axes.split_first() else { return vec![source[offset]] };
     (0..outer.size).flat_map(|i| naive(source, offset + i * outer.stride, inner)).collect()
 }
 
 /// A reshape, then a slice, a broadcast and a transpose; or any walk that stays in bounds.
-fn random_view(rng: &mut Rng, count: usize) -> (usize, Vec<Step>) {
-    let (mut offset, mut steps, mut stride) = (0, Vec::new(), 1);
+fn random_view(rng: &mut Rng, count: usize) -> (usize, Vec<ViewAxis>) {
+    let (mut offset, mut axes, mut stride) = (0, Vec::new(), 1);
     if rng.u8(..4) == 0 {
         let mut room = count - 1;
         for size in (0..rng.usize(..4)).map(|_| rng.usize(2..7)).collect_vec() {
-            steps.push(Step { size, stride: rng.usize(..=room / (size - 1)) });
-            room -= (size - 1) * steps[steps.len() - 1].stride;
+            axes.push(ViewAxis { size, stride: rng.usize(..=room / (size - 1)) });
+            room -= (size - 1) * axes[axes.len() - 1].stride;
         }
-        return (rng.usize(..=room), steps);
+        return (rng.usize(..=room), axes);
     }
     while stride < count {
         let left = count / stride;
@@ -43,14 +43,14 @@ fn random_view(rng: &mut Rng, count: usize) -> (usize, Vec<Step>) {
         let (start, hop) =
             if rng.u8(..4) == 0 { (rng.usize(..size), rng.usize(1..3)) } else { (0, 1) };
         offset += start * stride;
-        steps.insert(0, Step { size: (size - start).div_ceil(hop), stride: stride * hop });
+        axes.insert(0, ViewAxis { size: (size - start).div_ceil(hop), stride: stride * hop });
         stride *= size;
     }
-    steps.extend(rng.bool().then(|| Step { size: rng.usize(1..4), stride: 0 }));
+    axes.extend(rng.bool().then(|| ViewAxis { size: rng.usize(1..4), stride: 0 }));
     if rng.bool() {
-        rng.shuffle(&mut steps);
+        rng.shuffle(&mut axes);
     }
-    (offset, steps)
+    (offset, axes)
 }
 
 #[test]
@@ -66,8 +66,8 @@ fn views_of_views_equal_the_naive_walk() {
             _ => ints(&[count], dtype, values),
         };
         for _ in 0..4 {
-            let (offset, steps) = random_view(&mut rng, expected.len());
-            (weight, expected) = (weight.view(offset, &steps), naive(&expected, offset, &steps));
+            let (offset, axes) = random_view(&mut rng, expected.len());
+            (weight, expected) = (weight.view(offset, &axes), naive(&expected, offset, &axes));
             if rng.u8(..4) == 0 {
                 weight = weight.cast(Dtype::F32).combined(Binary::Add, &floats(&[], [1.0]));
                 expected.iter_mut().for_each(|value| *value += 1.0);
@@ -102,8 +102,10 @@ fn gathers_and_choices_follow_their_operands() {
 fn blocked([rows, columns]: [usize; 2], block: usize, value: impl Fn(usize) -> f32) -> Weight {
     let blocks = columns.div_ceil(block);
     let padded = floats(&[rows, blocks, 1], (0..).map(value)).broadcast(&[rows, blocks, block]);
-    padded
-        .view(0, &[Step { size: rows, stride: blocks * block }, Step { size: columns, stride: 1 }])
+    padded.view(
+        0,
+        &[ViewAxis { size: rows, stride: blocks * block }, ViewAxis { size: columns, stride: 1 }],
+    )
 }
 
 #[test]

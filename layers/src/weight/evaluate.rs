@@ -5,7 +5,7 @@ use std::ops::Range;
 use itertools::izip;
 
 use super::walk::{locate, walk};
-use super::{Recipe, Step, Weight};
+use super::{Recipe, ViewAxis, Weight};
 use crate::scalar::Binary;
 use crate::tensor::{Dtype, Stored, Tensor, packed};
 
@@ -58,7 +58,7 @@ impl Weight {
         let of = |operand: &Self| operand.numbers(pick.clone());
         let numbers = match &*self.recipe {
             Recipe::Stored(stored) => return decoded(stored, pick),
-            Recipe::View { source, offset, steps } => return source.viewed(*offset, steps, pick),
+            Recipe::View { source, offset, axes } => return source.viewed(*offset, axes, pick),
             Recipe::Gather { table, indices } => {
                 let indices: Vec<_> = of(indices).ints().into_iter().map(|i| i as usize).collect();
                 return table.numbers(Pick::Listed(&indices));
@@ -79,11 +79,11 @@ impl Weight {
         numbers.cast(self.dtype)
     }
 
-    fn viewed(&self, offset: usize, steps: &[Step], pick: Pick) -> Numbers {
-        let place = |index| locate(offset, steps, index);
+    fn viewed(&self, offset: usize, axes: &[ViewAxis], pick: Pick) -> Numbers {
+        let place = |index| locate(offset, axes, index);
         let places: Vec<_> = match pick {
-            Pick::Run(run) => match narrowed(steps, &run) {
-                Some(steps) => return self.walked(place(run.start), &steps),
+            Pick::Run(run) => match narrowed(axes, &run) {
+                Some(axes) => return self.walked(place(run.start), &axes),
                 None => run.map(place).collect(),
             },
             Pick::Listed(indices) => indices.iter().copied().map(place).collect(),
@@ -91,34 +91,34 @@ impl Weight {
         self.numbers(Pick::Listed(&places))
     }
 
-    fn walked(&self, offset: usize, steps: &[Step]) -> Numbers {
+    fn walked(&self, offset: usize, axes: &[ViewAxis]) -> Numbers {
         // Most weights are transposed or sliced floats, which need no decoded copy.
         if let Recipe::Stored(Stored { dtype: Dtype::F32, bytes, .. }) = &*self.recipe {
             let (words, _) = bytes.as_chunks();
-            return Numbers::Floats(walk(offset, steps, |i| f32::from_le_bytes(words[i])));
+            return Numbers::Floats(walk(offset, axes, |i| f32::from_le_bytes(words[i])));
         }
-        let count: usize = steps.iter().map(|step| step.size).product();
-        let span = 1 + steps.iter().map(|step| (step.size - 1) * step.stride).sum::<usize>();
+        let count: usize = axes.iter().map(|axis| axis.size).product();
+        let span = 1 + axes.iter().map(|axis| (axis.size - 1) * axis.stride).sum::<usize>();
         if span / SPARSE > count {
-            return self.numbers(Pick::Listed(&walk(offset, steps, |i| i)));
+            return self.numbers(Pick::Listed(&walk(offset, axes, |i| i)));
         }
         match self.numbers(Pick::Run(offset..offset + span)) {
-            Numbers::Floats(floats) => Numbers::Floats(walk(0, steps, |i| floats[i])),
-            Numbers::Ints(ints) => Numbers::Ints(walk(0, steps, |i| ints[i])),
+            Numbers::Floats(floats) => Numbers::Floats(walk(0, axes, |i| floats[i])),
+            Numbers::Ints(ints) => Numbers::Ints(walk(0, axes, |i| ints[i])),
         }
     }
 }
 
-/// The steps that walk a run of a view from the run's first element, if any do.
-fn narrowed(steps: &[Step], run: &Range<usize>) -> Option<Vec<Step>> {
+/// The axes that walk a run of a view from the run's first element, if any do.
+fn narrowed(axes: &[ViewAxis], run: &Range<usize>) -> Option<Vec<ViewAxis>> {
     let last = run.clone().next_back()?;
-    let Some((outer, inner)) = steps.split_first() else { return Some(Vec::new()) };
-    let unit: usize = inner.iter().map(|step| step.size).product();
+    let Some((outer, inner)) = axes.split_first() else { return Some(Vec::new()) };
+    let unit: usize = inner.iter().map(|axis| axis.size).product();
     if run.start / unit == last / unit {
         return narrowed(inner, &(run.start % unit..last % unit + 1));
     }
     let is_whole = run.start.is_multiple_of(unit) && run.end.is_multiple_of(unit);
-    is_whole.then(|| [&[Step { size: run.len() / unit, ..*outer }], inner].concat())
+    is_whole.then(|| [&[ViewAxis { size: run.len() / unit, ..*outer }], inner].concat())
 }
 
 fn decoded(stored: &Stored, pick: Pick) -> Numbers {

@@ -2,7 +2,9 @@
 
 use std::cell::{Cell, RefCell};
 
-use super::{Site, unsupported};
+use oneplan_layers::tensor::Stored;
+
+use super::site::{Site, unsupported};
 use crate::Result;
 use crate::error::Quoted;
 use crate::graph::ValueId;
@@ -10,10 +12,9 @@ use crate::read::constants;
 use crate::read::draft::Draft;
 use crate::read::files::Files;
 use crate::read::proto::{Attribute, AttributeKind};
-use crate::tensor::Stored;
 
 /// Its methods take `&self` so that an expansion can be written as one nested expression.
-pub struct Call<'a, 'f> {
+pub struct Invocation<'a, 'f> {
     pub site: &'a Site<'a>,
     pub version: i64,
     pub draft: &'a RefCell<Draft>,
@@ -22,7 +23,7 @@ pub struct Call<'a, 'f> {
     used_attributes: Vec<Cell<bool>>,
 }
 
-impl<'a, 'f> Call<'a, 'f> {
+impl<'a, 'f> Invocation<'a, 'f> {
     pub fn new(
         site: &'a Site<'a>,
         version: i64,

@@ -12,8 +12,7 @@ mod walk;
 
 use std::sync::Arc;
 
-pub use quantized::Quantized;
-pub(crate) use quantized::gcd;
+pub use quantized::{Quantized, gcd};
 
 use crate::scalar::{Binary, Unary};
 use crate::tensor::{Dtype, Stored};
@@ -31,11 +30,11 @@ pub struct Weight {
 pub enum Recipe {
     Stored(Stored),
     /// Element `i` is element `offset + sum(digit * stride)` of `source`, where the digits spell
-    /// `i` in the mixed radix of `steps`, most significant first.
+    /// `i` in the mixed radix of `axes`, most significant first.
     View {
         source: Weight,
         offset: usize,
-        steps: Vec<Step>,
+        axes: Vec<ViewAxis>,
     },
     /// Converts to the weight's own type.
     Cast(Weight),
@@ -51,7 +50,7 @@ pub enum Recipe {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Step {
+pub struct ViewAxis {
     pub size: usize,
     pub stride: usize,
 }
@@ -76,44 +75,44 @@ impl Weight {
         Self { shape, ..self.clone() }
     }
 
-    /// A strided view with one axis per step. A view of a view becomes one view where it can.
-    pub fn view(&self, offset: usize, steps: &[Step]) -> Self {
-        let shape = steps.iter().map(|step| step.size).collect();
-        let steps = merged(steps);
-        if offset == 0 && steps == merged(&[Step { size: self.element_count(), stride: 1 }]) {
+    /// A strided view along these axes. A view of a view becomes one view where it can.
+    pub fn view(&self, offset: usize, axes: &[ViewAxis]) -> Self {
+        let shape = axes.iter().map(|axis| axis.size).collect();
+        let axes = merged(axes);
+        if offset == 0 && axes == merged(&[ViewAxis { size: self.element_count(), stride: 1 }]) {
             return self.reshaped(shape);
         }
-        if let Recipe::View { source, offset: base, steps: inner } = &*self.recipe
-            && let Some((offset, steps)) = composed(inner, offset, &steps)
+        if let Recipe::View { source, offset: base, axes: inner } = &*self.recipe
+            && let Some((offset, axes)) = composed(inner, offset, &axes)
         {
-            return source.view(base + offset, &steps).reshaped(shape);
+            return source.view(base + offset, &axes).reshaped(shape);
         }
-        Self::new(shape, self.dtype, Recipe::View { source: self.clone(), offset, steps })
+        Self::new(shape, self.dtype, Recipe::View { source: self.clone(), offset, axes })
     }
 
     /// Whether both are matrices of floats, and the rows of one are the columns of the other.
     pub fn is_transpose_of(&self, other: &Self) -> bool {
-        let steps: Vec<_> = other.steps().into_iter().rev().collect();
-        let turned = other.view(0, &steps);
+        let axes: Vec<_> = other.axes().into_iter().rev().collect();
+        let turned = other.view(0, &axes);
         self.shape.len() == 2 && self.shape == turned.shape && self.floats() == turned.floats()
     }
 
-    /// The steps that walk this weight as it is.
-    pub fn steps(&self) -> Vec<Step> {
-        let step =
-            |axis| Step { size: self.shape[axis], stride: self.shape[axis + 1..].iter().product() };
-        (0..self.shape.len()).map(step).collect()
+    /// The axes that walk this weight as it is.
+    pub fn axes(&self) -> Vec<ViewAxis> {
+        let axis =
+            |at| ViewAxis { size: self.shape[at], stride: self.shape[at + 1..].iter().product() };
+        (0..self.shape.len()).map(axis).collect()
     }
 
     /// Repeats the weight along new leading axes and axes of length 1, as NumPy does.
     pub fn broadcast(&self, shape: &[usize]) -> Self {
-        let mut steps: Vec<_> = shape.iter().map(|&size| Step { size, stride: 0 }).collect();
-        for (step, own) in steps.iter_mut().rev().zip(self.steps().into_iter().rev()) {
-            if own.size == step.size {
-                *step = own;
+        let mut axes: Vec<_> = shape.iter().map(|&size| ViewAxis { size, stride: 0 }).collect();
+        for (axis, own) in axes.iter_mut().rev().zip(self.axes().into_iter().rev()) {
+            if own.size == axis.size {
+                *axis = own;
             }
         }
-        self.view(0, &steps)
+        self.view(0, &axes)
     }
 
     /// Applies an arithmetic operator to this weight and another that broadcasts to its shape.
@@ -130,15 +129,15 @@ impl Weight {
     }
 }
 
-/// The same walk in the fewest steps.
-fn merged(steps: &[Step]) -> Vec<Step> {
-    let mut merged: Vec<Step> = Vec::new();
-    for &step in steps.iter().filter(|step| step.size != 1) {
+/// The same walk in the fewest axes.
+fn merged(axes: &[ViewAxis]) -> Vec<ViewAxis> {
+    let mut merged: Vec<ViewAxis> = Vec::new();
+    for &axis in axes.iter().filter(|axis| axis.size != 1) {
         match merged.last_mut() {
-            Some(last) if last.stride == step.size * step.stride => {
-                *last = Step { size: last.size * step.size, stride: step.stride };
+            Some(last) if last.stride == axis.size * axis.stride => {
+                *last = ViewAxis { size: last.size * axis.size, stride: axis.stride };
             }
-            _ => merged.push(step),
+            _ => merged.push(axis),
         }
     }
     merged
@@ -146,17 +145,21 @@ fn merged(steps: &[Step]) -> Vec<Step> {
 
 /// Restates a walk over the view `inner` as a walk over that view's source. This is possible
 /// when the walk never carries from one of the view's digits into the next.
-fn composed(inner: &[Step], offset: usize, outer: &[Step]) -> Option<(usize, Vec<Step>)> {
-    let unit = |digit: usize| inner[digit + 1..].iter().map(|step| step.size).product::<usize>();
+fn composed(
+    inner: &[ViewAxis],
+    offset: usize,
+    outer: &[ViewAxis],
+) -> Option<(usize, Vec<ViewAxis>)> {
+    let unit = |digit: usize| inner[digit + 1..].iter().map(|axis| axis.size).product::<usize>();
     let start = |digit: usize| offset.checked_div(unit(digit))?.checked_rem(inner[digit].size);
     let mut reach = (0..inner.len()).map(start).collect::<Option<Vec<_>>>()?;
-    let offset = reach.iter().zip(inner).map(|(digit, step)| digit * step.stride).sum();
+    let offset = reach.iter().zip(inner).map(|(digit, axis)| digit * axis.stride).sum();
 
-    let mut steps = Vec::new();
+    let mut axes = Vec::new();
     let mut pending = outer.to_vec();
-    while let Some(Step { size, stride }) = pending.pop() {
+    while let Some(ViewAxis { size, stride }) = pending.pop() {
         if stride == 0 || size == 0 {
-            steps.push(Step { size, stride });
+            axes.push(ViewAxis { size, stride });
             continue;
         }
         let digit = (0..inner.len()).find(|&digit| unit(digit) <= stride)?;
@@ -165,11 +168,11 @@ fn composed(inner: &[Step], offset: usize, outer: &[Step]) -> Option<(usize, Vec
         let splits = room > 1 && size > room && size.is_multiple_of(room);
         let taken = if splits { room } else { size };
         if splits {
-            pending.push(Step { size: size / room, stride: stride * room });
+            pending.push(ViewAxis { size: size / room, stride: stride * room });
         }
         reach[digit] += (taken - 1) * hop;
-        steps.push(Step { size: taken, stride: hop * inner[digit].stride });
+        axes.push(ViewAxis { size: taken, stride: hop * inner[digit].stride });
     }
-    steps.reverse();
-    reach.iter().zip(inner).all(|(&digit, step)| digit < step.size).then_some((offset, steps))
+    axes.reverse();
+    reach.iter().zip(inner).all(|(&digit, axis)| digit < axis.size).then_some((offset, axes))
 }

@@ -105,7 +105,7 @@ impl Stored {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Place {
-    /// An index into [`Graph::files`](crate::graph::Graph::files).
+    /// Which of the model's files it is in. The ONNX file itself is the first.
     pub file: usize,
     pub offset: usize,
 }
@@ -161,7 +161,7 @@ impl Tensor {
 }
 
 /// The low `bits` of each value, in ONNX's raw layout.
-pub(crate) fn packed(values: impl Iterator<Item = i64>, bits: usize) -> Vec<u8> {
+pub fn packed(values: impl Iterator<Item = i64>, bits: usize) -> Vec<u8> {
     if bits >= 8 {
         return values.flat_map(|value| value.to_le_bytes().into_iter().take(bits / 8)).collect();
     }

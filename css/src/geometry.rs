@@ -22,7 +22,7 @@ const STRIP: usize = 32;
 
 /// How a bank is read. A number is that of its heads, which are equal runs of channels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Role {
+pub enum BankUse {
     /// As the keys of an attention.
     Keys(usize),
     /// As its values, or for a mean.
@@ -31,7 +31,7 @@ pub enum Role {
     Rows,
 }
 
-impl Role {
+impl BankUse {
     pub(crate) fn heads(self) -> usize {
         match self {
             Self::Keys(heads) | Self::Values(heads) => heads,
@@ -42,9 +42,9 @@ impl Role {
 
 /// What some banks have in common.
 #[derive(Clone)]
-pub struct Shape {
+pub struct Geometry {
     class: String,
-    pub role: Role,
+    pub usage: BankUse,
     pub rows: usize,
     /// The channels of a head.
     pub size: usize,
@@ -62,29 +62,29 @@ fn runs(all: Range<usize>, run: usize) -> impl Iterator<Item = Range<usize>> {
     all.clone().step_by(run).map(move |start| start..all.end.min(start + run))
 }
 
-impl Shape {
+impl Geometry {
     pub fn new(
         class: String,
-        role: Role,
+        usage: BankUse,
         rows: usize,
         size: usize,
         fonts: &mut Library,
     ) -> Result<Self> {
-        let (strip, tile_rows, tile_channels) = match role {
-            Role::Keys(_) => (size, (CELLS / size).clamp(1, rows), size),
-            Role::Values(_) => (size.min(STRIP), rows, (CELLS / rows).max(1)),
-            Role::Rows => (size, 1, size),
+        let (strip, tile_rows, tile_channels) = match usage {
+            BankUse::Keys(_) => (size, (CELLS / size).clamp(1, rows), size),
+            BankUse::Values(_) => (size.min(STRIP), rows, (CELLS / rows).max(1)),
+            BankUse::Rows => (size, 1, size),
         };
-        let mut shape =
-            Self { class, role, rows, size, strip, tile_rows, fonts: Vec::new(), unit: 0.0 };
+        let mut geometry =
+            Self { class, usage, rows, size, strip, tile_rows, fonts: Vec::new(), unit: 0.0 };
         for channels in runs(0..strip, tile_channels) {
             let tile = Tile { rows: tile_rows, channels: channels.clone() };
             let (layout, sums, unit) =
-                if matches!(role, Role::Keys(_)) { tile.dots() } else { tile.mixes() }?;
-            shape.fonts.push((channels, fonts.add(layout, &[sums])?.declarations()));
-            shape.unit = unit;
+                if matches!(usage, BankUse::Keys(_)) { tile.dots() } else { tile.mixes() }?;
+            geometry.fonts.push((channels, fonts.add(layout, &[sums])?.declarations()));
+            geometry.unit = unit;
         }
-        Ok(shape)
+        Ok(geometry)
     }
 
     pub fn css(&self) -> String {
@@ -101,8 +101,8 @@ impl Shape {
             let first = rows.start;
             let cells = rows.map(|row| format!("var(--{class}-{row},\"none\" 0)")).join(",");
             let settings = format!("{{font-variation-settings:var(--inputs),{cells}}}");
-            css += &match self.role {
-                Role::Rows => {
+            css += &match self.usage {
+                BankUse::Rows => {
                     format!("@container style(--recalled:{first}){{.{class}r0{settings}}}\n")
                 }
                 _ => format!(".{class}r{first}{settings}\n"),
@@ -122,19 +122,19 @@ impl Shape {
             let settings = own.map(|(at, cell)| format!("var(--tag{at}) {cell}")).join(",");
             format!("#m{bank}s{first}{{--put:{settings}}}\n")
         };
-        (0..self.role.heads()).flat_map(|head| self.strips(head)).map(put).collect()
+        (0..self.usage.heads()).flat_map(|head| self.strips(head)).map(put).collect()
     }
 
     pub fn html(&self, bank: usize) -> String {
         let strip = |head: usize, strip: Range<usize>| {
             let (class, first) = (&self.class, strip.start);
-            let tiles = match self.role {
-                Role::Keys(_) => self.dots(head),
-                Role::Values(_) => {
+            let tiles = match self.usage {
+                BankUse::Keys(_) => self.dots(head),
+                BankUse::Values(_) => {
                     let keys = (0..self.rows).map(|row| key(head, row));
                     chain(keys, "class=weights", &self.mixes(strip))
                 }
-                Role::Rows => self.mixes(strip),
+                BankUse::Rows => self.mixes(strip),
             };
             format!(
                 "<div class=\"latch {class}\" id=m{bank}s{first}><div class=strip>{tiles}</div></div>"
@@ -144,7 +144,7 @@ impl Shape {
             let strips = self.strips(head).map(|own| strip(head, own)).join("");
             format!("<div id=m{bank}-{head}>{strips}</div>\n")
         };
-        (0..self.role.heads()).map(head).collect()
+        (0..self.usage.heads()).map(head).collect()
     }
 
     /// A run of boxes in one of the fonts, with further classes.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Attention, Condition, Ids, InputId, Kind, Layer, LayerId, Model, Test};
+use crate::model::{Attention, Condition, Ids, InputId, Kind, Layer, LayerId, Model, Test};
 use crate::size::Size;
 use crate::weight::Weight;
 
@@ -28,7 +28,7 @@ impl Model {
         kinds.any(|kind| matches!(kind, Kind::Embed { ids, .. } if *ids == Ids::Input(input)))
     }
 
-    pub(crate) fn sizes_mut(&mut self) -> impl Iterator<Item = &mut Size> {
+    pub fn sizes_mut(&mut self) -> impl Iterator<Item = &mut Size> {
         let inputs = self.inputs.iter_mut().flat_map(|input| &mut input.shape);
         let outputs = self.outputs.iter_mut().flat_map(|output| &mut output.shape);
         let layers = self.layers.iter_mut();
@@ -81,7 +81,7 @@ impl Kind {
     }
 
     /// Its table or matrix.
-    pub(crate) fn matrix_mut(&mut self) -> Option<&mut Weight> {
+    pub fn matrix_mut(&mut self) -> Option<&mut Weight> {
         match self {
             Self::Embed { table, .. } | Self::AddPositions { table, .. } => Some(table),
             Self::Linear { matrix, .. } => Some(matrix),
@@ -100,7 +100,7 @@ impl Kind {
     }
 
     /// The length of each run of rows or elements within which their place matters.
-    pub(crate) fn runs_mut(&mut self) -> Vec<&mut Size> {
+    pub fn runs_mut(&mut self) -> Vec<&mut Size> {
         let (mut runs, condition) = match self {
             Self::Embed { ids: Ids::Count { counted, length, .. }, .. } => {
                 (vec![length], Some(counted))

@@ -3,8 +3,8 @@
 use itertools::izip;
 use ndarray::{Array2, ArrayView2, Axis, aview1, s};
 
-use super::call::Call;
-use super::{Attention, Formula, Hidden};
+use crate::feed::Feed;
+use crate::model::{Attention, Formula, Hidden};
 use crate::numeric::{Arithmetic, matmul, rows, vectorised};
 use crate::scalar::Unary;
 
@@ -86,18 +86,18 @@ pub fn mean(
 
 pub fn attend(
     attention: &Attention,
-    call: Call,
+    feed: Feed,
     [query, key, value]: [ArrayView2<f32>; 3],
     arithmetic: Arithmetic,
 ) -> Array2<f32> {
-    let (queries, keys) = (attention.queries.at(call.dims), attention.keys.at(call.dims));
+    let (queries, keys) = (attention.queries.at(feed.dims), attention.keys.at(feed.dims));
     let (key_size, value_size) = (key.ncols() / attention.heads, value.ncols() / attention.heads);
     let mut result = Array2::zeros((query.nrows(), value.ncols()));
     for (group, mut result) in result.axis_chunks_iter_mut(Axis(0), queries).enumerate() {
         let (asking, asked) = (nth(group, queries), nth(group, keys));
         let mask = attention.mask.as_ref();
         let hiding =
-            |row| mask.filter(|mask| !call.holds(&mask.visible, row)).map(|mask| mask.hidden);
+            |row| mask.filter(|mask| !feed.holds(&mask.visible, row)).map(|mask| mask.hidden);
         let hidden: Vec<_> = asked.clone().map(hiding).collect();
         for head in 0..attention.heads {
             let query = query.slice(s![asking.clone(), nth(head, key_size)]);

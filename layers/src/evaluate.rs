@@ -4,10 +4,10 @@ use std::sync::OnceLock;
 
 use ndarray::{ArcArray2, Array1, Array2, ArrayView2, Axis, CowArray, Ix2, Zip, s};
 
-use super::call::Call;
-use super::rows::{activate, attend, mean, normalise, softmax, unit_length};
-use super::{Kind, LayerId, Model};
+use crate::feed::Feed;
+use crate::model::{Kind, LayerId, Model};
 use crate::numeric::{Arithmetic, matmul};
+use crate::rows::{activate, attend, mean, normalise, softmax, unit_length};
 use crate::weight::Weight;
 
 /// The result of each layer that has run and that a later layer or an output still needs.
@@ -41,14 +41,14 @@ impl<'m> Evaluator<'m> {
     pub fn run(&self, dims: &[usize], inputs: &[Vec<i32>]) -> Vec<Vec<f32>> {
         let mut results = Results::new();
         while results.len() < self.model.layers.len() {
-            self.advance(Call { dims, inputs }, &mut results);
+            self.advance(Feed { dims, inputs }, &mut results);
         }
         self.outputs(dims, &results)
     }
 
     /// The elements of each output, once every layer has run.
     pub fn outputs(&self, dims: &[usize], results: &Results) -> Vec<Vec<f32>> {
-        let elements = |output: &super::Output| {
+        let elements = |output: &crate::Output| {
             let count = output.shape.iter().map(|size| size.at(dims)).product();
             let result = results[output.layer].as_ref().expect("outputs are kept");
             result.iter().copied().cycle().take(count).collect()
@@ -57,18 +57,18 @@ impl<'m> Evaluator<'m> {
     }
 
     /// Runs the first layer that `results` lacks, and drops the results that only it needed.
-    pub fn advance(&self, call: Call, results: &mut Results) {
+    pub fn advance(&self, feed: Feed, results: &mut Results) {
         let id = results.len();
-        let result = self.layer(id, call, results);
+        let result = self.layer(id, feed, results);
         results.push(Some(result));
         for operand in self.model.layers[id].kind.operands() {
             results[operand].take_if(|_| self.last_reader[operand] == id);
         }
     }
 
-    fn layer(&self, id: LayerId, call: Call, results: &Results) -> Array2<f32> {
+    fn layer(&self, id: LayerId, feed: Feed, results: &Results) -> Array2<f32> {
         let layer = &self.model.layers[id];
-        let (rows, width) = (layer.rows.at(call.dims), layer.width);
+        let (rows, width) = (layer.rows.at(feed.dims), layer.width);
         let result = |operand: LayerId| results[operand].as_ref().expect("operands come first");
         let read = |operand, rows| repeated(result(operand).view(), rows);
         let changed = |operand, change: &dyn Fn(&mut [f32])| {
@@ -79,10 +79,10 @@ impl<'m> Evaluator<'m> {
         match &layer.kind {
             Kind::Embed { ids, table } => {
                 let entry = |id: usize| table.floats_in(id * width..(id + 1) * width);
-                matrix(width, call.ids(ids, rows).into_iter().flat_map(entry).collect())
+                matrix(width, feed.ids(ids, rows).into_iter().flat_map(entry).collect())
             }
             Kind::AddPositions { x, table, period } => {
-                let table = matrix(width, table.floats_in(0..period.at(call.dims) * width));
+                let table = matrix(width, table.floats_in(0..period.at(feed.dims) * width));
                 repeated(table.view(), rows).into_owned() + read(*x, rows)
             }
             Kind::Add { a, b } => &read(*a, rows) + &read(*b, rows),
@@ -97,19 +97,19 @@ impl<'m> Evaluator<'m> {
             }
             Kind::Activation { x, formula } => changed(*x, &|y| activate(y, formula)),
             Kind::Attention(attention) => {
-                let queries = attention.queries.at(call.dims);
-                let keys = rows / queries * attention.keys.at(call.dims);
+                let queries = attention.queries.at(feed.dims);
+                let keys = rows / queries * attention.keys.at(feed.dims);
                 let query = read(attention.query, rows);
                 let [key, value] = [attention.key, attention.value].map(|x| read(x, keys));
-                attend(attention, call, [query.view(), key.view(), value.view()], self.arithmetic)
+                attend(attention, feed, [query.view(), key.view(), value.view()], self.arithmetic)
             }
             Kind::Mean { x, length, counted, floor } => {
-                let length = length.at(call.dims);
-                let counts = |row| counted.as_ref().is_none_or(|counted| call.holds(counted, row));
+                let length = length.at(feed.dims);
+                let counts = |row| counted.as_ref().is_none_or(|counted| feed.holds(counted, row));
                 mean(read(*x, rows * length).view(), length, counts, *floor)
             }
             Kind::First { x, length } => {
-                let length = length.at(call.dims);
+                let length = length.at(feed.dims);
                 read(*x, rows * length).slice(s![..;length, ..]).to_owned()
             }
             Kind::Dot { a, b, scale } => Zip::from(read(*a, rows).rows())
@@ -118,11 +118,11 @@ impl<'m> Evaluator<'m> {
                 .insert_axis(Axis(1)),
             Kind::Fill { x, kept, value } => changed(*x, &|y| {
                 let dropped =
-                    y.chunks_mut(width).enumerate().filter(|(r, _)| !call.holds(kept, *r));
+                    y.chunks_mut(width).enumerate().filter(|(r, _)| !feed.holds(kept, *r));
                 dropped.for_each(|(_, row)| row.fill(*value));
             }),
             Kind::Softmax { x, length } => changed(*x, &|y| {
-                y.chunks_mut(length.at(call.dims)).for_each(softmax);
+                y.chunks_mut(length.at(feed.dims)).for_each(softmax);
             }),
             Kind::UnitLength { x, floor } => {
                 changed(*x, &|y| y.chunks_mut(width).for_each(|row| unit_length(row, *floor)))

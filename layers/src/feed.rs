@@ -1,15 +1,15 @@
 //! What the inputs of one call say about each row.
 
-use super::{Condition, Ids, InputId, Test};
+use crate::model::{Condition, Ids, InputId, Test};
 
 /// The size of each dimension, and the elements of each input.
 #[derive(Clone, Copy)]
-pub struct Call<'a> {
+pub struct Feed<'a> {
     pub dims: &'a [usize],
     pub inputs: &'a [Vec<i32>],
 }
 
-impl Call<'_> {
+impl Feed<'_> {
     pub fn holds(self, condition: &Condition, row: usize) -> bool {
         match condition {
             Condition::Always(answer) => *answer,

@@ -1,28 +1,32 @@
 //! Visits the elements of a strided view in an order that suits the cache.
 
-use super::Step;
+use super::ViewAxis;
 
 /// Lines that a transposing walk fills together, so that it uses each cache line that it fetches.
 const TILE: usize = 16;
 
 /// The elements of a view in row-major order, given how to read its source.
-pub fn walk<T: Copy + Default>(offset: usize, steps: &[Step], read: impl Fn(usize) -> T) -> Vec<T> {
-    let mut elements = vec![T::default(); steps.iter().map(|step| step.size).product()];
+pub fn walk<T: Copy + Default>(
+    offset: usize,
+    axes: &[ViewAxis],
+    read: impl Fn(usize) -> T,
+) -> Vec<T> {
+    let mut elements = vec![T::default(); axes.iter().map(|axis| axis.size).product()];
     if !elements.is_empty() {
-        fill(&mut elements, offset, steps, &read);
+        fill(&mut elements, offset, axes, &read);
     }
     elements
 }
 
 /// Where in its source a view finds its element `index`.
-pub fn locate(offset: usize, steps: &[Step], index: usize) -> usize {
+pub fn locate(offset: usize, axes: &[ViewAxis], index: usize) -> usize {
     let digit =
-        |(place, rest), step: &Step| (place + rest % step.size * step.stride, rest / step.size);
-    steps.iter().rev().fold((offset, index), digit).0
+        |(place, rest), axis: &ViewAxis| (place + rest % axis.size * axis.stride, rest / axis.size);
+    axes.iter().rev().fold((offset, index), digit).0
 }
 
-fn fill<T>(elements: &mut [T], offset: usize, steps: &[Step], read: &impl Fn(usize) -> T) {
-    match steps {
+fn fill<T>(elements: &mut [T], offset: usize, axes: &[ViewAxis], read: &impl Fn(usize) -> T) {
+    match axes {
         [] => elements[0] = read(offset),
         [only] => {
             for (i, element) in elements.iter_mut().enumerate() {

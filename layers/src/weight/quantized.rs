@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Recipe, Step, Weight};
+use super::{Recipe, ViewAxis, Weight};
 use crate::scalar::Binary;
 use crate::tensor::{Dtype, Tensor};
 
@@ -46,15 +46,15 @@ impl Weight {
             return None;
         }
         let corners = [
-            Step { size: rows.div_ceil(block[0]), stride: block[0] * columns },
-            Step { size: columns.div_ceil(block[1]), stride: block[1] },
+            ViewAxis { size: rows.div_ceil(block[0]), stride: block[0] * columns },
+            ViewAxis { size: columns.div_ceil(block[1]), stride: block[1] },
         ];
         let per_block = |part: &Self| part.view(0, &corners);
         let mut factors = factors.iter().map(|(op, factor)| (*op, per_block(factor))).peekable();
         let first = match factors.next_if(|(op, _)| *op == Binary::Mul) {
             Some((_, factor)) => factor,
             None => Self::from(Tensor::floats(&[], vec![1.0]).to_stored())
-                .broadcast(&corners.map(|step| step.size)),
+                .broadcast(&corners.map(|axis| axis.size)),
         };
         Some(Quantized {
             codes: codes.reshaped(self.shape.clone()),
@@ -79,7 +79,7 @@ impl Product {
         };
         match &*weight.recipe {
             Recipe::Cast(x) => Self::of(x),
-            Recipe::View { source, offset, steps } => Some(Self::of(source)?.view(*offset, steps)),
+            Recipe::View { source, offset, axes } => Some(Self::of(source)?.view(*offset, axes)),
             Recipe::Binary(Binary::Sub, x, zero) => {
                 let bare = Self::of(x).filter(|x| x.zero.is_none() && x.factors.is_empty())?;
                 Some(Self { zero: Some(zero.clone()), ..bare })
@@ -92,8 +92,8 @@ impl Product {
         }
     }
 
-    fn view(self, offset: usize, steps: &[Step]) -> Self {
-        let view = |part: Weight| part.view(offset, steps);
+    fn view(self, offset: usize, axes: &[ViewAxis]) -> Self {
+        let view = |part: Weight| part.view(offset, axes);
         Self {
             codes: view(self.codes),
             range: self.range,

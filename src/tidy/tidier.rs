@@ -1,19 +1,20 @@
 //! Sends each ONNX node to the rule that restates it.
 
+use oneplan_layers::size::Size;
+use oneplan_layers::tensor::Dtype;
+
 use super::algebra::{Algebra, Operation, View};
 use super::dims::Dims;
 use super::layout::Layout;
 use super::ranges::Ranges;
-use super::trouble::{Lowered, Trouble};
+use super::trouble::{Tidied, Trouble};
 use super::value::{Computed, Value};
 use crate::graph::{self, Graph, NodeId, Op, ValueId, limits};
-use crate::size::Size;
-use crate::tensor::Dtype;
 
 /// Far above any real tensor, and below the point at which sizes saturate.
 const MOST_ELEMENTS: usize = (usize::MAX / 2) >> usize::BITS.saturating_sub(40);
 
-pub fn check_shape(shape: &[Size]) -> Lowered<()> {
+pub fn check_shape(shape: &[Size]) -> Tidied<()> {
     let lengths = Vec::from_iter(shape.iter().map(Size::factor));
     match limits::elements_within(&lengths, MOST_ELEMENTS) {
         Some(_) if shape.len() <= limits::RANK => Ok(()),
@@ -22,7 +23,7 @@ pub fn check_shape(shape: &[Size]) -> Lowered<()> {
 }
 
 /// The state of one pass over a graph. Its rules are spread over this module's siblings by topic.
-pub struct Lowering<'a> {
+pub struct Tidier<'a> {
     pub graph: &'a Graph,
     pub inputs: &'a [Vec<Size>],
     results: Vec<Option<Value>>,
@@ -41,17 +42,17 @@ impl Arguments {
         self.0.get(index)?.as_ref()
     }
 
-    pub fn get(&self, index: usize) -> Lowered<&Value> {
+    pub fn get(&self, index: usize) -> Tidied<&Value> {
         Ok(self.optional(index).ok_or_else(|| format!("its input {index} is missing"))?)
     }
 
     /// The first `count` of them.
-    pub fn first(&self, count: usize) -> Lowered<Vec<Value>> {
+    pub fn first(&self, count: usize) -> Tidied<Vec<Value>> {
         (0..count).map(|index| self.get(index).cloned()).collect()
     }
 }
 
-impl<'a> Lowering<'a> {
+impl<'a> Tidier<'a> {
     pub fn new(graph: &'a Graph, dims: Dims, ranges: Ranges, inputs: &'a [Vec<Size>]) -> Self {
         let file_bytes = graph.files.iter().map(|file| file.bytes.len()).sum();
         Self {
@@ -76,7 +77,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    pub fn lower(&mut self, id: NodeId) -> Lowered<()> {
+    pub fn restate_node(&mut self, id: NodeId) -> Tidied<()> {
         let node = &self.graph.nodes[id];
         self.algebra.origin = id;
         let arguments = node.inputs.iter().map(|input| input.map(|value| self.value(value)));
@@ -98,12 +99,7 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
-    pub fn restated(
-        &mut self,
-        op: &Op,
-        arguments: &Arguments,
-        count: usize,
-    ) -> Lowered<Vec<Value>> {
+    pub fn restated(&mut self, op: &Op, arguments: &Arguments, count: usize) -> Tidied<Vec<Value>> {
         let x = arguments.get(0)?;
         let result = match op {
             Op::Split { axis } => return self.split(arguments, *axis, count),
@@ -147,7 +143,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Brings any value into the algebra.
-    pub fn computed(&mut self, value: Value) -> Lowered<Computed> {
+    pub fn computed(&mut self, value: Value) -> Tidied<Computed> {
         let (shape, dtype) = (value.shape(), value.dtype());
         if shape.iter().any(|size| size.factor() == 0) {
             return Err(Trouble::unsupported("computes with an empty tensor"));
@@ -177,13 +173,13 @@ impl<'a> Lowering<'a> {
     }
 
     /// Applies an operation to views, which it first broadcasts against each other.
-    pub fn apply(&mut self, operation: Operation, operands: &[&View]) -> Lowered<View> {
+    pub fn apply(&mut self, operation: Operation, operands: &[&View]) -> Tidied<View> {
         let shape = self.common_shape(operands.iter().map(|view| view.layout.shape()))?;
         let operands = Vec::from_iter(operands.iter().map(|view| view.expanded(&shape)));
         self.algebra.apply(operation, &operands).ok_or_else(Trouble::mixes_axes)
     }
 
-    pub fn common_shape(&self, mut shapes: impl Iterator<Item = Vec<Size>>) -> Lowered<Vec<Size>> {
+    pub fn common_shape(&self, mut shapes: impl Iterator<Item = Vec<Size>>) -> Tidied<Vec<Size>> {
         shapes.try_fold(Vec::new(), |common, shape| self.dims.broadcast(&common, &shape))
     }
 
@@ -195,7 +191,7 @@ impl<'a> Lowering<'a> {
         View { term, layout }
     }
 
-    pub fn cast(&mut self, value: Value, dtype: Dtype) -> Lowered<Value> {
+    pub fn cast(&mut self, value: Value, dtype: Dtype) -> Tidied<Value> {
         self.elementwise(&Op::Cast(dtype), vec![value])
     }
 }
