@@ -33,7 +33,9 @@ impl Args {
     pub fn open(&self) -> Result<Source> {
         let (path, options) = (&self.plan, self.flags.options());
         if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx")) {
-            let oneplan::Compiled { plan, files, .. } = oneplan::compile_file(path, &options)?;
+            // The tokenizer is read only if a case has text.
+            let graph = oneplan::read::read_file(path)?;
+            let oneplan::Compiled { plan, files, .. } = oneplan::compile(&graph, &options)?;
             return Ok(Source { plan, files, tokenizer: Tokenizer::of_model(path) });
         }
         if options != Options::default() {

@@ -87,6 +87,15 @@ fn a_model_without_a_tokenizer_never_borrows_one() {
 }
 
 #[test]
+fn tensors_need_no_usable_tokenizer() {
+    let folder = Folder::with(&["bert"]);
+    folder.write("tokenizer.json", "version https://git-lfs.github.com/spec/v1\n");
+    let cases = folder.text("bert.jsonl");
+    folder.feed("run bert.onnx --device cpu", &cases).exits(0).answers(&cases);
+    folder.feed("run bert.onnx --device cpu", r#"{"text": "cat"}"#).exits(2).complains("LFS");
+}
+
+#[test]
 fn a_changed_tokenizer_makes_its_plan_stale() {
     let folder = two_models();
     folder.run("compile a/a.onnx").exits(0);
