@@ -23,6 +23,10 @@ impl Error {
         Self::Unreadable { cause: cause.into(), remedy: remedy.into() }
     }
 
+    pub fn bug(cause: impl Into<String>) -> Self {
+        Self::refused(cause, "report this with the model")
+    }
+
     /// A refusal of the model as a whole, which no single node is to blame for.
     pub fn refused(difference: impl Into<String>, remedy: impl Into<String>) -> Self {
         Refusal::new(difference, remedy).into()

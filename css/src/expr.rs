@@ -109,6 +109,10 @@ impl Expr {
         self.through("exp")
     }
 
+    pub fn sqrt(self) -> Self {
+        self.through("sqrt")
+    }
+
     pub fn sigmoid(self) -> Self {
         Self::from(1) / ((self * -1.0).exp() + 1)
     }

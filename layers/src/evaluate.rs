@@ -4,10 +4,12 @@ use std::sync::OnceLock;
 
 use ndarray::{ArcArray2, Array1, Array2, ArrayView2, Axis, CowArray, Ix2, Zip, s};
 
+use crate::evaluate_map;
 use crate::feed::Feed;
-use crate::model::{Kind, LayerId, Model};
+use crate::map::LayerId;
+use crate::model::{Kind, Model, Output};
 use crate::numeric::{Arithmetic, matmul};
-use crate::rows::{activate, attend, mean, normalise, softmax, unit_length};
+use crate::rows::{attend, mean, normalise, softmax, unit_length};
 use crate::weight::Weight;
 
 /// The result of each layer that has run and that a later layer or an output still needs.
@@ -48,7 +50,7 @@ impl<'m> Evaluator<'m> {
 
     /// The elements of each output, once every layer has run.
     pub fn outputs(&self, dims: &[usize], results: &Results) -> Vec<Vec<f32>> {
-        let elements = |output: &crate::Output| {
+        let elements = |output: &Output| {
             let count = output.shape.iter().map(|size| size.at(dims)).product();
             let result = results[output.layer].as_ref().expect("outputs are kept");
             result.iter().copied().cycle().take(count).collect()
@@ -81,11 +83,13 @@ impl<'m> Evaluator<'m> {
                 let entry = |id: usize| table.floats_in(id * width..(id + 1) * width);
                 matrix(width, feed.ids(ids, rows).into_iter().flat_map(entry).collect())
             }
-            Kind::AddPositions { x, table, period } => {
-                let table = matrix(width, table.floats_in(0..period.at(feed.dims) * width));
-                repeated(table.view(), rows).into_owned() + read(*x, rows)
+            Kind::Map(map) => {
+                let dense = map.operands.iter().map(|&x| result(x).as_standard_layout());
+                let dense = Vec::from_iter(dense);
+                let operands = dense.iter().map(|x| x.as_slice().expect("the layout is standard"));
+                let operands = Vec::from_iter(operands);
+                matrix(width, evaluate_map::evaluate(map, feed, &operands, [rows, width]))
             }
-            Kind::Add { a, b } => &read(*a, rows) + &read(*b, rows),
             Kind::Norm { x, gain, shift, epsilon } => {
                 let shift = shift.as_ref().map_or_else(|| vec![0.0; width], Weight::floats);
                 changed(*x, &|y| normalise(y, &gain.floats(), &shift, *epsilon))
@@ -95,7 +99,6 @@ impl<'m> Evaluator<'m> {
                     matmul(read(*x, rows).view(), self.matrix(id, matrix).view(), self.arithmetic);
                 bias.iter().fold(y, |y, bias| y + Array1::from(bias.floats()))
             }
-            Kind::Activation { x, formula } => changed(*x, &|y| activate(y, formula)),
             Kind::Attention(attention) => {
                 let queries = attention.queries.at(feed.dims);
                 let keys = rows / queries * attention.keys.at(feed.dims);
@@ -116,11 +119,6 @@ impl<'m> Evaluator<'m> {
                 .and(read(*b, rows).rows())
                 .map_collect(|a, b| scale * a.dot(&b))
                 .insert_axis(Axis(1)),
-            Kind::Fill { x, kept, value } => changed(*x, &|y| {
-                let dropped =
-                    y.chunks_mut(width).enumerate().filter(|(r, _)| !feed.holds(kept, *r));
-                dropped.for_each(|(_, row)| row.fill(*value));
-            }),
             Kind::Softmax { x, length } => changed(*x, &|y| {
                 y.chunks_mut(length.at(feed.dims)).for_each(softmax);
             }),

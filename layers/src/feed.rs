@@ -1,6 +1,7 @@
 //! What the inputs of one call say about each row.
 
-use crate::model::{Condition, Ids, InputId, Test};
+use crate::condition::{Condition, InputId, Test};
+use crate::model::Ids;
 
 /// The size of each dimension, and the elements of each input.
 #[derive(Clone, Copy)]

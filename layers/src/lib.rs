@@ -13,15 +13,22 @@ pub mod size;
 pub mod tensor;
 pub mod weight;
 
+mod condition;
+mod describe;
 mod evaluate;
+mod evaluate_map;
 mod feed;
+mod map;
 mod model;
 mod origin;
-mod parts;
+mod queries;
 mod rows;
 
+pub use condition::{Condition, InputId, Test};
+pub use describe::{Access, Attended, Description, Operand, WeightUse};
 pub use evaluate::{Evaluator, Results};
 pub use feed::Feed;
-pub use model::*;
+pub use map::{Formula, Function, LayerId, Map, MapWeight};
+pub use model::{Attention, BATCH, Dim, Hidden, Ids, Input, Kind, Layer, Mask, Model, Output};
 pub use oneplan_format::Role;
 pub use origin::{Origin, Quoted};

@@ -2,16 +2,12 @@
 
 use oneplan_format::Role;
 
+use crate::condition::{Condition, InputId};
+use crate::map::{LayerId, Map};
 use crate::origin::Origin;
-use crate::scalar::Unary;
 use crate::size::{DimId, Size};
 use crate::tensor::Dtype;
 use crate::weight::Weight;
-
-/// An index into [`Model::layers`].
-pub type LayerId = usize;
-/// An index into [`Model::inputs`].
-pub type InputId = usize;
 
 /// The dimension along which cases are independent. A model that has none bounds it by 1.
 pub const BATCH: DimId = 0;
@@ -70,17 +66,7 @@ pub enum Kind {
         ids: Ids,
         table: Weight,
     },
-    /// `x[r, c] + table[r % period, c]`, for a table of `[at least period, width]`.
-    AddPositions {
-        x: LayerId,
-        table: Weight,
-        period: Size,
-    },
-    /// `a[r, c] + b[r, c]`.
-    Add {
-        a: LayerId,
-        b: LayerId,
-    },
+    Map(Map),
     /// `(x - mean) / sqrt(variance + epsilon) * gain + shift`, over each row.
     Norm {
         x: LayerId,
@@ -93,11 +79,6 @@ pub enum Kind {
         x: LayerId,
         matrix: Weight,
         bias: Option<Weight>,
-    },
-    /// The formula of each element.
-    Activation {
-        x: LayerId,
-        formula: Formula,
     },
     Attention(Attention),
     /// Over each run of `length` rows: the sum of the counted rows / `max(their number, floor)`.
@@ -118,12 +99,6 @@ pub enum Kind {
         a: LayerId,
         b: LayerId,
         scale: f32,
-    },
-    /// `x[r, c]` in the rows that are kept, and the finite `value` in the others.
-    Fill {
-        x: LayerId,
-        kept: Condition,
-        value: f32,
     },
     /// A softmax over each run of `length` consecutive elements.
     Softmax {
@@ -192,32 +167,4 @@ impl Hidden {
     pub fn is_noisy(self) -> bool {
         matches!(self, Self::Shifted(-1e8..-256.0))
     }
-}
-
-/// A yes or no for each row, as a decision tree.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Condition {
-    Always(bool),
-    If { test: Test, then: Box<Condition>, otherwise: Box<Condition> },
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Test {
-    /// `input[r] == value`.
-    Equals { input: InputId, value: i32 },
-    /// `input[r] < value`.
-    Below { input: InputId, value: i32 },
-    /// `r % period == 0`.
-    Starts { period: Size },
-}
-
-/// A function of one number.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Formula {
-    X,
-    Number(f32),
-    Add(Box<Formula>, Box<Formula>),
-    Mul(Box<Formula>, Box<Formula>),
-    /// One of `Erf`, `Relu`, `Sigmoid`, `Softplus` and `Tanh`.
-    Apply(Unary, Box<Formula>),
 }

@@ -4,12 +4,8 @@ use itertools::izip;
 use ndarray::{Array2, ArrayView2, Axis, aview1, s};
 
 use crate::feed::Feed;
-use crate::model::{Attention, Formula, Hidden};
+use crate::model::{Attention, Hidden};
 use crate::numeric::{Arithmetic, matmul, rows, vectorised};
-use crate::scalar::Unary;
-
-/// How many elements go through a formula together: enough to pay for walking it.
-const FORMULA_RUN: usize = 1024;
 
 pub fn normalise(elements: &mut [f32], gain: &[f32], shift: &[f32], epsilon: f32) {
     for row in elements.chunks_mut(gain.len()) {
@@ -35,37 +31,6 @@ pub fn softmax(scores: &mut [f32]) {
         #[inline(always)]
         || rows::softmax(scores),
     );
-}
-
-pub fn activate(elements: &mut [f32], formula: &Formula) {
-    for run in elements.chunks_mut(FORMULA_RUN) {
-        run.copy_from_slice(&applied(formula, run));
-    }
-}
-
-fn applied(formula: &Formula, x: &[f32]) -> Vec<f32> {
-    let pairs = |a, b| applied(a, x).into_iter().zip(applied(b, x));
-    match formula {
-        Formula::X => x.to_vec(),
-        Formula::Number(number) => vec![*number; x.len()],
-        Formula::Add(a, b) => pairs(a, b).map(|(a, b)| a + b).collect(),
-        Formula::Mul(a, b) => pairs(a, b).map(|(a, b)| a * b).collect(),
-        Formula::Apply(Unary::Erf, a) => mapped(applied(a, x), rows::erf),
-        Formula::Apply(Unary::Relu, a) => mapped(applied(a, x), |a| Unary::Relu.float(a)),
-        Formula::Apply(op, a) => mapped(applied(a, x), |a| op.float(a)),
-    }
-}
-
-fn mapped(mut elements: Vec<f32>, function: impl Fn(f32) -> f32) -> Vec<f32> {
-    vectorised(
-        #[inline(always)]
-        || {
-            for element in &mut elements {
-                *element = function(*element);
-            }
-        },
-    );
-    elements
 }
 
 pub fn mean(

@@ -8,6 +8,7 @@ mod batch;
 mod call;
 mod error;
 mod file;
+mod lists;
 mod parse;
 mod plan;
 mod probe;

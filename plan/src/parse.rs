@@ -4,15 +4,14 @@ use serde::Deserialize;
 
 use crate::error::require;
 use crate::{
-    Count, Dispatch, Error, Extent, FORMAT, HEADER_WORDS, Load, Plan, Result, Role, Upload,
-    Variant, element_count,
+    Count, Dispatch, Error, Extent, FORMAT, HEADER_WORDS, Load, MOST_ARGUMENTS, Plan, Result, Role,
+    Upload, Variant, element_count,
 };
 
 /// The largest `.plan.json` file. Real ones are a few hundred times smaller.
 pub const MOST_PLAN_BYTES: usize = 8 << 20;
 const MOST_INPUTS: usize = 32;
 const MOST_AXES: usize = 8;
-const MOST_ARGUMENTS: usize = 64;
 const MOST_PROBE_ELEMENTS: usize = 1 << 22;
 
 impl Plan {
@@ -106,7 +105,7 @@ impl Plan {
     fn validate_load(&self, load: &Load) -> Result<()> {
         let sizes = [&load.buffers[..], &load.staging].concat();
         validate_sizes(&sizes)?;
-        for (index, &Upload(file, from, length, buffer, to)) in load.uploads.iter().enumerate() {
+        for (index, &Upload { file, from, length, buffer, to }) in load.uploads.iter().enumerate() {
             let end = from.saturating_add(length.into());
             let in_file = self.files.get(file).is_some_and(|file| end <= file.size);
             require!(in_file, Damaged, "upload {index} reads outside its file");
@@ -147,7 +146,9 @@ impl Plan {
     }
 
     fn validate_dispatches(&self, owner: &str, all: &[Dispatch], buffers: usize) -> Result<()> {
-        for (index, Dispatch(kernel, bound, arguments, workgroups, _)) in all.iter().enumerate() {
+        for (index, Dispatch { kernel, buffers: bound, arguments, workgroups, .. }) in
+            all.iter().enumerate()
+        {
             let valid = self.kernels.get(*kernel).is_some_and(|kernel| kernel.reads <= bound.len())
                 && bound.iter().all(|&buffer| buffer < buffers)
                 && arguments.len() <= MOST_ARGUMENTS

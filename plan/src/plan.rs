@@ -2,14 +2,20 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::lists::{DispatchList, UploadList};
+
 /// The format version that this crate reads and writes.
 pub const FORMAT: u32 = 1;
+/// How close to the ONNX model an answer is, unless the user trades that for speed.
+pub const TOLERANCE: f32 = 2e-4;
 /// The buffer that each call writes: [`HEADER_WORDS`] words, then every input as dense `i32`.
 pub const CALL_BUFFER: usize = 0;
 /// The buffer that each call reads back: every output as dense `f32`.
 pub const RESULT_BUFFER: usize = 1;
 /// The header holds the size of each dimension, and in its last word a bit per changed input.
 pub const HEADER_WORDS: usize = 16;
+/// The words that a dispatch can pass to its kernel.
+pub const MOST_ARGUMENTS: usize = 64;
 
 /// Everything that a runtime needs to play one model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -140,28 +146,36 @@ pub struct Load {
     pub dispatches: Vec<Dispatch>,
 }
 
-/// `[file, from, length, buffer, to]`: copies a byte range of a file into a buffer.
-/// `to` is a multiple of 4, and the copy is padded with zeros to a multiple of 4.
+/// Copies a byte range of a file into a buffer, padded with zeros to a multiple of 4.
+/// JSON has it as `[file, from, length, buffer, to]`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Upload(pub usize, pub u64, pub u32, pub usize, pub u32);
+#[serde(from = "UploadList", into = "UploadList")]
+pub struct Upload {
+    pub file: usize,
+    pub from: u64,
+    pub length: u32,
+    pub buffer: usize,
+    /// A multiple of 4.
+    pub to: u32,
+}
 
-/// `[kernel, buffers, arguments, workgroups, when?]`: one run of a kernel.
+/// One run of a kernel. JSON has it as `[kernel, buffers, arguments, workgroups, when?]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Dispatch(
+#[serde(from = "DispatchList", into = "DispatchList")]
+pub struct Dispatch {
     /// An index into [`Plan::kernels`].
-    pub usize,
+    pub kernel: usize,
     /// The buffers for bindings 2 and up.
-    pub Vec<usize>,
-    /// At most 64 words for binding 1, which is padded with zeros to 256 bytes.
-    pub Vec<u32>,
+    pub buffers: Vec<usize>,
+    /// At most [`MOST_ARGUMENTS`] words for binding 1, which is padded with zeros.
+    pub arguments: Vec<u32>,
     /// How many workgroups run along one to three axes.
-    pub Vec<Count>,
+    pub workgroups: Vec<Count>,
     /// A bit per input: the dispatch is skipped unless one of them has changed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub Option<u32>,
-);
+    pub when: Option<u32>,
+}
 
 /// A whole number that depends on the dimensions of a call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use oneplan_format::{Count, Dispatch, HEADER_WORDS, Kernel, Plan};
+use oneplan_format::{Count, Dispatch, HEADER_WORDS, Kernel, MOST_ARGUMENTS, Plan};
 use wgpu::{BufferBindingType, BufferUsages, ComputePipeline};
 
 use crate::{Error, Gpu, Result};
 
-const ARGUMENT_BYTES: usize = 256;
+const ARGUMENT_BYTES: usize = 4 * MOST_ARGUMENTS;
 
 /// Built on first use. A failure is kept too, as wgpu's message.
 type Lazy<T> = OnceLock<Result<T, String>>;
@@ -45,9 +45,9 @@ impl Kernels {
     /// Builds the pipelines of these dispatches. [`Kernels::bind`] reports any failure.
     pub(crate) fn build<'a>(&self, dispatches: impl IntoIterator<Item = &'a Dispatch>) {
         let mut wanted: Vec<_> = dispatches.into_iter().collect();
-        wanted.retain(|dispatch| self.pipelines[dispatch.0].get().is_none());
-        wanted.sort_by_key(|dispatch| dispatch.0);
-        wanted.dedup_by_key(|dispatch| dispatch.0);
+        wanted.retain(|dispatch| self.pipelines[dispatch.kernel].get().is_none());
+        wanted.sort_by_key(|dispatch| dispatch.kernel);
+        wanted.dedup_by_key(|dispatch| dispatch.kernel);
         let next = AtomicUsize::new(0);
         let work = || {
             while let Some(dispatch) = wanted.get(next.fetch_add(1, Ordering::Relaxed)) {
@@ -80,7 +80,7 @@ impl Kernels {
 
     fn pipeline(
         &self,
-        Dispatch(index, buffers, ..): &Dispatch,
+        Dispatch { kernel: index, buffers, .. }: &Dispatch,
     ) -> &Result<ComputePipeline, String> {
         self.pipelines[*index].get_or_init(|| {
             let (device, kernel) = (&self.gpu.device, &self.kernels[*index]);
@@ -118,7 +118,7 @@ impl Kernels {
         let pipelines = all.iter().map(|one| self.pipeline(one).clone().map_err(Error::Rejected));
         let pipelines = pipelines.collect::<Result<Vec<_>>>()?;
         let mut words = vec![0; all.len() * ARGUMENT_BYTES / 4];
-        for (slot, Dispatch(_, _, arguments, ..)) in words.chunks_mut(ARGUMENT_BYTES / 4).zip(all) {
+        for (slot, Dispatch { arguments, .. }) in words.chunks_mut(ARGUMENT_BYTES / 4).zip(all) {
             slot[..arguments.len()].copy_from_slice(arguments);
         }
         self.gpu.guarded(|| {
@@ -126,7 +126,7 @@ impl Kernels {
             let arguments = self.gpu.buffer(4 * words.len() as u64, usage);
             self.gpu.queue.write_buffer(&arguments, 0, bytemuck::cast_slice(&words));
             let bound = |(index, (dispatch, pipeline)): (usize, (&Dispatch, ComputePipeline))| {
-                let Dispatch(_, bound, _, workgroups, when) = dispatch;
+                let Dispatch { buffers: bound, workgroups, when, .. } = dispatch;
                 let header = part(&buffers[0], 0, HEADER_WORDS * 4);
                 let uniform = [header, part(&arguments, index * ARGUMENT_BYTES, ARGUMENT_BYTES)];
                 let storage = bound.iter().map(|&buffer| buffers[buffer].as_entire_binding());

@@ -49,7 +49,7 @@ fn upload(gpu: &Gpu, plan: &Plan, files: &[&[u8]]) -> Vec<wgpu::Buffer> {
     let load = &plan.load;
     let sizes = [&[4 * HEADER_WORDS as u32, 4], &load.buffers[..], &load.staging].concat();
     let buffers = allocate(gpu, &sizes);
-    for &Upload(file, from, length, buffer, to) in &load.uploads {
+    for &Upload { file, from, length, buffer, to } in &load.uploads {
         let bytes = &files[file][from as usize..][..length as usize];
         let (words, rest) = bytes.split_at(bytes.len() / 4 * 4);
         gpu.queue.write_buffer(&buffers[buffer], to.into(), words);

@@ -117,7 +117,7 @@ fn falls_back_from_a_variant_that_is_not_offered_or_fails() {
         |variant| variant.features.push("telepathy".into()),
         |variant| _ = variant.limits.insert("maxComputeWorkgroupSizeX".into(), u32::MAX),
         |variant| variant.probe.samples[0].1 += 0.1,
-        |variant| variant.dispatches[0].1[3] = 2,
+        |variant| variant.dispatches[0].buffers[3] = 2,
     ];
     for fault in faults {
         let mut player = player(|plan| fault(&mut plan.variants[0]));
@@ -152,7 +152,7 @@ fn work_that_the_gpu_rejects_is_a_typed_error() {
         |plan| plan.kernels[1].entry = "absent".into(),
         |plan| plan.kernels[1].reads = 4,
         |plan| {
-            let huge = |one: &mut Dispatch| one.3 = vec![Count::Fixed(u32::MAX); 3];
+            let huge = |one: &mut Dispatch| one.workgroups = vec![Count::Fixed(u32::MAX); 3];
             plan.variants.iter_mut().flat_map(|variant| &mut variant.dispatches).for_each(huge);
         },
     ];

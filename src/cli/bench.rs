@@ -213,8 +213,8 @@ fn profile(
     let runs: Result<Vec<_>, _> = calls.take(PROFILES).map(|call| player.profile(call)).collect();
     let Some(runs) = if_supported(runs)? else { return Ok(Vec::new()) };
     let step = |(index, dispatch): (usize, &oneplan_format::Dispatch)| DispatchTime {
-        kernel: plan.kernels[dispatch.0].entry.clone(),
-        workgroups: dispatch.3.iter().map(|count| count.at(dims)).collect(),
+        kernel: plan.kernels[dispatch.kernel].entry.clone(),
+        workgroups: dispatch.workgroups.iter().map(|count| count.at(dims)).collect(),
         gpu_ms: Spread::of(runs.iter().map(|run| run[index]).collect()).median,
     };
     Ok(dispatches.iter().enumerate().map(step).collect())

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use itertools::Itertools;
-use oneplan::Options;
 use oneplan::error::Quoted;
 use oneplan::graph::{Graph, Origin};
 use oneplan_layers::size::Size;
@@ -18,7 +17,9 @@ use crate::{Verdict, print};
 const EXAMPLES: &str = "\
 Examples:
   oneplan inspect model.onnx
-  oneplan inspect model.onnx --nodes";
+  oneplan inspect model.onnx --nodes
+  oneplan inspect model.onnx --schedule
+  oneplan inspect model.onnx --wgsl > readable.wgsl";
 
 /// Show a model's layers, their shapes and parameters, and the nodes behind each
 #[derive(clap::Args)]
@@ -27,20 +28,30 @@ pub struct Args {
     #[arg(value_name = "MODEL.onnx")]
     model: PathBuf,
     /// Name every node, instead of giving its position in the file
-    #[arg(long)]
+    #[arg(long, group = "view")]
     nodes: bool,
     /// Print the same facts as JSON
-    #[arg(long, conflicts_with = "nodes")]
+    #[arg(long, group = "view")]
     json: bool,
+    /// Show the layers that each dispatch computes
+    #[arg(long, group = "view")]
+    schedule: bool,
+    /// Print the plan's WGSL as it is before it is minified
+    #[arg(long, group = "view")]
+    wgsl: bool,
     #[command(flatten)]
     flags: Flags,
 }
 
 pub fn run(args: Args) -> Result<Verdict> {
     let graph = oneplan::read::read_file(&args.model)?;
-    let model = oneplan::check(&graph, &Options { self_check: false, ..args.flags.options() })?;
+    let (model, schedule) = oneplan::schedule_of(&graph, &args.flags.options())?;
     if args.json {
         print(format_args!("{:#}", describe(&model, &graph)))?;
+    } else if args.schedule {
+        print(schedule.show(&model))?;
+    } else if args.wgsl {
+        print(oneplan::emit::readable_wgsl(&schedule)?.trim_end())?;
     } else {
         print([interface(&model, &graph), layers(&model, args.nodes)].join("\n\n"))?;
     }
@@ -76,8 +87,7 @@ fn settings(model: &Model, layer: &Layer) -> String {
             format!("{heads} x {keys} keys, scale {scale:.4}{masked}")
         }
         Kind::Dot { scale, .. } => format!("scale {scale:.4}"),
-        Kind::Fill { value, .. } => format!("with {value:e}"),
-        _ => String::new(),
+        kind => kind.filler().map(|value| format!("with {value:e}")).unwrap_or_default(),
     }
 }
 

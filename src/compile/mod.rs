@@ -5,6 +5,7 @@ mod oracle;
 mod pooling;
 mod self_check;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
@@ -154,17 +155,29 @@ pub fn check_bounds(options: &Options, axes: &[&str]) -> Result<()> {
     Err(Error::unreadable(format!("there is no dynamic axis {} to bound", Quoted(unknown)), remedy))
 }
 
-/// Recognises and schedules a model, and does further work while the self-check runs.
-fn with_schedule<T: Send>(
-    graph: &Graph,
-    options: &Options,
-    work: impl FnOnce(&Model, &Schedule) -> Result<T> + Send,
-) -> Result<(Model, T)> {
+/// Recognises and schedules a model, with no self-check.
+pub fn schedule_of(graph: &Graph, options: &Options) -> Result<(Model, Schedule)> {
+    let (_, model, schedule) = scheduled(graph, options)?;
+    Ok((model, schedule))
+}
+
+/// Also gives the graph that the model stands for, with any pooling that the options add.
+fn scheduled<'g>(graph: &'g Graph, options: &Options) -> Result<(Cow<'g, Graph>, Model, Schedule)> {
     check_bounds(options, &graph.dynamic_axes().collect_vec())?;
     pooling::check(graph, options)?;
     let graph = pooling::appended(graph, options)?;
     let model = recognise::recognise(&graph, &options.bounds)?;
     let schedule = schedule::schedule(&model, &schedule::Options { precision: options.precision })?;
+    Ok((graph, model, schedule))
+}
+
+/// Does further work on a scheduled model while the self-check runs.
+fn with_schedule<T: Send>(
+    graph: &Graph,
+    options: &Options,
+    work: impl FnOnce(&Model, &Schedule) -> Result<T> + Send,
+) -> Result<(Model, T)> {
+    let (graph, model, schedule) = scheduled(graph, options)?;
     let (checked, result) = rayon::join(
         || if options.self_check { self_check(&graph, &model, &schedule) } else { Ok(()) },
         || work(&model, &schedule),

@@ -5,7 +5,7 @@ use oneplan_css::{Choice, Expr, Scorer};
 use oneplan_format::{Call, Plan, Question};
 use serde::Deserialize;
 
-use super::neither;
+use super::refusal::neither;
 use crate::error::Quoted;
 use crate::{Error, Result};
 

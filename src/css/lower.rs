@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use itertools::{Itertools, izip};
 use oneplan_css::{Bank, BankUse, Expr, MOST_OUTPUTS, Machine, Matrix, Value};
-use oneplan_layers::scalar::Unary;
-use oneplan_layers::{Attention, Condition, Formula, Hidden, Ids, Kind, LayerId};
+use oneplan_layers::{Attention, Condition, Hidden, Ids, Kind, LayerId, Map, MapWeight};
 
-use super::columns;
 use super::inputs::Inputs;
+use super::map::{Leaves, is_sum_or_choice};
 use super::passes::Passes;
+use super::{columns, refusal};
 use crate::Result;
 
 pub struct PageBuilder<'p> {
@@ -93,21 +93,16 @@ impl<'p> PageBuilder<'p> {
                     }
                 }
             }
-            Kind::AddPositions { x, table, period } => {
-                let (x, period) = (self.operand(*x)?, period.at(dims));
-                let entry = self.machine.value([Expr::row().modulo(period)]);
-                let position = self.machine.look_up(entry, &columns::of_table(table, period)?)?;
-                let sums = self.pairs(x, position, |a, b| a + b);
-                self.machine.value(sums)
-            }
-            Kind::Add { a, b } => {
-                let (a, b) = (self.operand(*a)?, self.operand(*b)?);
-                let sums = self.pairs(a, b, |a, b| a + b);
-                self.machine.value(sums)
+            Kind::Map(map) => {
+                let Some(elements) = self.map(map, rows, layer.width)? else {
+                    return Err(refusal::of_layer(layer, "asks for NaN, which CSS does not keep"));
+                };
+                self.machine.value(elements)
             }
             Kind::Dot { a, b, scale } => {
                 let (a, b) = (self.operand(*a)?, self.operand(*b)?);
-                let dot = Expr::sum(self.pairs(a, b, |a, b| a * b));
+                let pairs = izip!(self.machine.spelling(a), self.machine.spelling(b));
+                let dot = Expr::sum(pairs.map(|(a, b)| a * b));
                 self.machine.value([dot * *scale])
             }
             Kind::Norm { x, gain, shift, epsilon } => {
@@ -115,18 +110,6 @@ impl<'p> PageBuilder<'p> {
                 self.machine.norm(x, &columns::finite(gain)?, &shift, *epsilon)
             }
             Kind::Linear { x, .. } => self.linears(*x, id, later)?,
-            Kind::Activation { x, formula } => {
-                let x = self.operand(*x)?;
-                let x = self.machine.elements(x);
-                self.machine.value(x.iter().map(|x| applied(formula, x)))
-            }
-            Kind::Fill { x, kept, value } => {
-                let (x, kept) =
-                    (self.operand(*x)?, by_row(rows, |row| self.inputs.holds(kept, row)));
-                let kept = self.machine.pin(kept);
-                let x = self.machine.spelling(x);
-                self.machine.value(x.into_iter().map(|x| kept.clone().select(x, *value)))
-            }
             Kind::Attention(attention) => self.attention(attention)?,
             Kind::Mean { x, length, counted, floor } => {
                 let counted = counted.as_ref().unwrap_or(&Condition::Always(true));
@@ -139,16 +122,44 @@ impl<'p> PageBuilder<'p> {
             Kind::First { x, length } => self
                 .machine
                 .recall(Expr::row() * length.at(dims), self.banks[&(*x, BankUse::Rows)])?,
-            Kind::Embed { .. } | Kind::Softmax { .. } | Kind::UnitLength { .. } => {
-                unreachable!("passes refuse these")
+            Kind::Embed { ids: Ids::Count { .. }, .. }
+            | Kind::Softmax { .. }
+            | Kind::UnitLength { .. } => {
+                return Err(refusal::of_layer(layer, "has no counterpart in CSS"));
             }
         })
     }
 
-    fn pairs(&mut self, a: Value, b: Value, combine: fn(Expr, Expr) -> Expr) -> Vec<Expr> {
-        izip!(self.machine.spelling(a), self.machine.spelling(b))
-            .map(|(a, b)| combine(a, b))
-            .collect()
+    /// Each element of the current row, if CSS has the functions of the formula.
+    fn map(&mut self, map: &Map, rows: usize, width: usize) -> Result<Option<Vec<Expr>>> {
+        let mut values: Vec<_> = map.operands.iter().map(|&x| self.operand(x)).try_collect()?;
+        let mut vectors = Vec::new();
+        for weight in &map.weights {
+            vectors.push(match weight {
+                MapWeight::Vector(vector) => Some(columns::finite(vector)?),
+                MapWeight::Table { table, period } => {
+                    let period = period.at(self.passes.dims);
+                    let entry = self.machine.value([Expr::row().modulo(period)]);
+                    values.push(self.machine.look_up(entry, &columns::of_table(table, period)?)?);
+                    None
+                }
+            });
+        }
+        let flag =
+            |condition| self.machine.pin(by_row(rows, |row| self.inputs.holds(condition, row)));
+        let flags = map.conditions.iter().map(flag).collect();
+
+        let spell =
+            if is_sum_or_choice(&map.formula) { Machine::spelling } else { Machine::elements };
+        let mut spelled = values.into_iter().map(|value| spell(&mut self.machine, value));
+        let operands = spelled.by_ref().take(map.operands.len()).collect();
+        let weight = |vector: Option<Vec<f32>>| match vector {
+            Some(vector) => Some(vector.into_iter().map(Expr::from).collect()),
+            None => spelled.next(),
+        };
+        let weights = vectors.into_iter().filter_map(weight).collect();
+        let leaves = Leaves { operands, weights, flags };
+        Ok((0..width).map(|column| leaves.element(&map.formula, column)).collect())
     }
 
     /// Later linear layers of the same operand share the step, as far as the bus holds them.
@@ -206,19 +217,4 @@ impl<'p> PageBuilder<'p> {
 /// The current row's number, of one for each row.
 fn by_row(rows: usize, number: impl Fn(usize) -> Expr) -> Expr {
     Expr::sum((0..rows).map(|row| Expr::row().equals(row) * number(row)))
-}
-
-fn applied(formula: &Formula, x: &Expr) -> Expr {
-    match formula {
-        Formula::X => x.clone(),
-        Formula::Number(number) => (*number).into(),
-        Formula::Add(a, b) => applied(a, x) + applied(b, x),
-        Formula::Mul(a, b) => applied(a, x) * applied(b, x),
-        Formula::Apply(Unary::Erf, a) => applied(a, x).erf(),
-        Formula::Apply(Unary::Relu, a) => applied(a, x).max(0),
-        Formula::Apply(Unary::Sigmoid, a) => applied(a, x).sigmoid(),
-        Formula::Apply(Unary::Softplus, a) => applied(a, x).softplus(),
-        Formula::Apply(Unary::Tanh, a) => applied(a, x).tanh(),
-        Formula::Apply(other, _) => unreachable!("no formula applies {other:?}"),
-    }
 }

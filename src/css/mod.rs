@@ -5,7 +5,9 @@ mod columns;
 mod form;
 mod inputs;
 mod lower;
+mod map;
 mod passes;
+mod refusal;
 mod tabulate;
 mod vocabulary;
 
@@ -16,7 +18,8 @@ use oneplan_layers::{BATCH, Ids, InputId, Kind, Model};
 
 use self::lower::PageBuilder;
 use self::passes::Passes;
-use crate::{Compiled, Error, Result};
+use self::refusal::neither;
+use crate::{Compiled, Result};
 pub use form::{Field, Form};
 
 /// A page where a form's lists make the question for an option scorer, which marks its choice.
@@ -83,23 +86,7 @@ fn token_input(model: &Model, tokens: usize) -> Option<(InputId, &Weight)> {
         _ => None,
     });
     let (ids, table) = tables.next()?;
-    let mut conditions = model.layers.iter().filter_map(|layer| layer.kind.condition());
+    let mut conditions = model.conditions();
     let masks_by_token = conditions.any(|condition| condition.inputs().contains(&ids));
     (table.shape[0] == tokens && tables.next().is_none() && !masks_by_token).then_some((ids, table))
-}
-
-fn neither(difference: &str) -> Error {
-    Error::refused(
-        format!("a page runs an option scorer or a causal language model, but {difference}"),
-        "compile it for WebGPU, which is the default target",
-    )
-}
-
-impl From<oneplan_css::Error> for Error {
-    fn from(error: oneplan_css::Error) -> Self {
-        Self::refused(
-            error.to_string(),
-            "lower its dimensions with --dim, or compile it for WebGPU",
-        )
-    }
 }

@@ -5,13 +5,11 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use oneplan_css::BankUse;
-use oneplan_layers::size::Size;
-use oneplan_layers::{Attention, Hidden, Ids, Kind, LayerId, Mask, Model};
+use oneplan_layers::{Access, Attention, Hidden, Kind, LayerId, Mask, Model, Operand};
 
-use super::neither;
+use super::refusal::{self, neither};
 use super::tabulate::Tables;
-use crate::error::Quoted;
-use crate::{Error, Refusal, Result};
+use crate::Result;
 
 /// A hidden key's score must be at least this far down for the key to get no weight.
 const HIDING: f32 = -1e4;
@@ -111,20 +109,26 @@ impl<'m> Passes<'m> {
     }
 
     fn reads(&self, id: LayerId) -> Reads {
-        let runs = |x: &LayerId, length: &Size, usage| {
-            (Vec::new(), vec![(*x, self.rows(id) * length.at(self.dims), usage)])
-        };
-        match &self.model.layers[id].kind {
-            _ if self.tables.contains_key(&id) => Reads::default(),
-            Kind::Attention(Attention { query, key, value, queries, keys, heads, .. }) => {
-                let rows = self.rows(id) / queries.at(self.dims) * keys.at(self.dims);
-                let (keys, values) = (BankUse::Keys(*heads), BankUse::Values(*heads));
-                (vec![*query], vec![(*key, rows, keys), (*value, rows, values)])
-            }
-            Kind::Mean { x, length, .. } => runs(x, length, BankUse::Values(1)),
-            Kind::First { x, length } => runs(x, length, BankUse::Rows),
-            kind => (kind.operands(), Vec::new()),
+        let (layer, mut reads) = (&self.model.layers[id], Reads::default());
+        let operands = layer.kind.describe().operands.into_iter();
+        for Operand { layer: operand, access } in
+            operands.filter(|_| !self.tables.contains_key(&id))
+        {
+            let usage = match &access {
+                // No page runs a layer that reads elements, and lowering says so.
+                Access::OwnRow | Access::Elements => {
+                    reads.0.push(operand);
+                    continue;
+                }
+                Access::First { .. } => BankUse::Rows,
+                Access::Summed { .. } => BankUse::Values(1),
+                Access::Keys(run) => BankUse::Keys(run.heads),
+                Access::Values(run) => BankUse::Values(run.heads),
+            };
+            let rows = access.rows(&layer.rows).map_or(0, |rows| rows.at(self.dims));
+            reads.1.push((operand, rows, usage));
         }
+        reads
     }
 
     fn admit(&self, id: LayerId) -> Result<()> {
@@ -132,24 +136,13 @@ impl<'m> Passes<'m> {
         let is_whole = own.iter().all(|&operand| self.rows(operand) == self.rows(id))
             && across.iter().all(|&(operand, rows, _)| self.rows(operand) == rows);
         let layer = &self.model.layers[id];
-        let trouble = match layer.kind {
-            _ if !is_whole => "shares an operand between rows",
-            Kind::Embed { ids: Ids::Count { .. }, .. }
-            | Kind::Softmax { .. }
-            | Kind::UnitLength { .. } => "has no counterpart in CSS",
-            // Its value would swamp the precision of whatever carried it further.
-            Kind::Fill { .. } if id != self.model.outputs[0].layer => {
-                "can only be a page's last layer"
-            }
-            _ => return Ok(()),
-        };
-        let difference = format!("a layer of the pattern {} {trouble}", Quoted(&layer.pattern));
-        let refusal =
-            Refusal::new(difference, "compile it for WebGPU, which is the default target");
-        Err(Error::from(Refusal {
-            node: layer.nodes.first().cloned(),
-            closest_pattern: Some(layer.pattern.clone()),
-            ..refusal
-        }))
+        if !is_whole {
+            return Err(refusal::of_layer(layer, "shares an operand between rows"));
+        }
+        // Its filler would swamp the precision of whatever carried it further.
+        if layer.kind.filler().is_some() && id != self.model.outputs[0].layer {
+            return Err(refusal::of_layer(layer, "can only be a page's last layer"));
+        }
+        Ok(())
     }
 }

@@ -3,12 +3,12 @@
 //! The layers that never see the context have only as many results as the option lists have
 //! combinations. If those are few, the page looks the results up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use oneplan_css::{Expr, Scorer};
 use oneplan_layers::numeric::Arithmetic;
-use oneplan_layers::{Evaluator, Feed, Ids, Kind, LayerId, Model, Results};
+use oneplan_layers::{Evaluator, Feed, InputId, LayerId, Model, Results};
 use rayon::prelude::*;
 
 const MOST_ENTRIES: usize = 4096;
@@ -68,21 +68,10 @@ pub fn tables(model: &Model, dims: &[usize], scorer: &Scorer, usual: &[Vec<i32>]
 fn handed_over(model: &Model, scorer: &Scorer) -> Vec<LayerId> {
     let choices = scorer.context.iter().flat_map(|field| &field.choices);
     let context = choices.flat_map(|choice| &choice.sets).map(|set| set.0).collect_vec();
-    let (mut sees_context, mut handed) = (Vec::<bool>::new(), Vec::new());
-    for layer in &model.layers {
-        let is_fed = match &layer.kind {
-            Kind::Embed { ids: Ids::Input(input), .. } => context.contains(input),
-            Kind::Embed { .. } => true,
-            kind => kind.condition().is_some_and(|condition| {
-                context.iter().any(|input| condition.inputs().contains(input))
-            }),
-        };
-        let operands = layer.kind.operands();
-        let sees = is_fed || operands.iter().any(|&operand| sees_context[operand]);
-        if sees {
-            handed.extend(operands.into_iter().filter(|&operand| !sees_context[operand]));
-        }
-        sees_context.push(sees);
-    }
-    handed.into_iter().sorted().dedup().collect()
+    let sees = |sources: &BTreeSet<InputId>| context.iter().any(|input| sources.contains(input));
+    let sees_context = model.sources().iter().map(sees).collect_vec();
+    let seeing = model.layers.iter().zip(&sees_context).filter(|(_, sees)| **sees);
+    let operands = seeing.flat_map(|(layer, _)| layer.kind.operands());
+    let handed = operands.filter(|&operand| !sees_context[operand]);
+    handed.sorted().dedup().collect()
 }

@@ -1,101 +1,116 @@
-//! Decides which numbers a kernel's code holds, and which its dispatches pass.
+//! Decides which of a job's arguments are literals in its kernel, and which its dispatch passes.
+
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use oneplan_format::MOST_ARGUMENTS;
 use oneplan_layers::weight::gcd;
 
 use crate::schedule::Job;
-use crate::schedule::kernel::Slot;
+use crate::schedule::kernel::Argument;
 
-/// The words of arguments in one dispatch.
-pub const WORDS: usize = 64;
-
-/// The slots that a kernel takes as arguments.
-pub struct Arguments {
-    list: Vec<Argument>,
+/// The arguments that dispatches pass to one kernel.
+pub struct Passed {
+    words: Vec<Word>,
+    /// The name and the WGSL of each argument that follows from a word.
+    derived: BTreeMap<String, String>,
     /// Whether a job's words are its differences from the job before. They repeat from layer to
     /// layer and so compress well, but adding them up is too slow for anything but loading.
     is_relative: bool,
 }
 
-/// A slot whose value is `least + step * word` in each job, which keeps the plan's words short.
-struct Argument {
-    slot: usize,
+/// An argument whose value is `least + step * word` in each job, which keeps the plan's words short.
+struct Word {
+    argument: usize,
+    name: String,
     least: u32,
     step: u32,
 }
 
-impl Arguments {
+impl Passed {
     pub fn new(is_relative: bool) -> Self {
-        Self { list: Vec::new(), is_relative }
+        Self { words: Vec::new(), derived: BTreeMap::new(), is_relative }
     }
 
-    /// The WGSL for a slot: a literal if the jobs agree on it, and else an argument. That is a
-    /// new one only if the slot does not keep a fixed distance from an earlier one.
-    pub fn spell(&mut self, slot: usize, jobs: &[&Job]) -> String {
-        let values = || jobs.iter().map(|job| value(job, slot));
+    /// The WGSL for an argument: a literal if the jobs agree on it, and else a name. That takes a
+    /// word only if the argument does not keep a fixed distance from an earlier one.
+    pub fn spell(&mut self, argument: usize, jobs: &[&Job]) -> String {
+        let values = || jobs.iter().map(|job| value(job, argument));
         if let Ok(value) = values().all_equal_value() {
             return format!("{value}u");
         }
-        for (index, earlier) in self.list.iter().enumerate() {
-            let distance =
-                |job: &&Job| i64::from(value(job, slot)) - i64::from(value(job, earlier.slot));
-            match jobs.iter().map(distance).all_equal_value() {
-                Ok(0) => return format!("a{index}"),
-                Ok(distance) => return format!("(a{index}{distance:+})"),
-                Err(_) => {}
-            }
+        let path = jobs[0].key.argument_names.get(argument).map_or("when", String::as_str);
+        let name = format!("job_{path}");
+        let mut named = self.words.iter().map(|word| &word.name).chain(self.derived.keys());
+        if named.contains(&name) {
+            return name;
         }
-        let least = values().fold(u32::MAX, u32::min);
-        let step = values().map(|value| (value - least) as usize).fold(0, gcd) as u32;
-        self.list.push(Argument { slot, least, step });
-        format!("a{}", self.list.len() - 1)
+        let derived = |earlier: &Word| {
+            let distance = |job: &&Job| {
+                i64::from(value(job, argument)) - i64::from(value(job, earlier.argument))
+            };
+            Some(match jobs.iter().map(distance).all_equal_value().ok()? {
+                0 => earlier.name.clone(),
+                distance @ 1.. => format!("{} + {distance}", earlier.name),
+                distance => format!("{} - {}", earlier.name, -distance),
+            })
+        };
+        if let Some(derived) = self.words.iter().find_map(derived) {
+            self.derived.insert(name.clone(), derived);
+        } else {
+            let least = values().fold(u32::MAX, u32::min);
+            let step = values().map(|value| (value - least) as usize).fold(0, gcd) as u32;
+            self.words.push(Word { argument, name: name.clone(), least, step });
+        }
+        name
     }
 
     pub fn count(&self) -> usize {
-        self.list.len()
+        self.words.len()
     }
 
     /// The statements that open the kernel. Each job is one layer of workgroups.
     pub fn declarations(&self) -> String {
         let count = self.count();
-        let declare = |(index, Argument { least, step, .. }): (usize, &Argument)| {
+        let declare = |(index, Word { name, least, step, .. }): (usize, &Word)| {
             let word = match self.is_relative {
-                true => format!("running_sum(job + {index}, {count})"),
+                true => format!("summed_argument(job + {index}, {count})"),
                 false => format!("argument(job + {index})"),
             };
-            format!("let a{index} = {word} * {step} + {least};")
+            format!("let {name} = {word} * {step} + {least};")
         };
         let job = (count > 0).then(|| format!("let job = group.z * {count};"));
-        job.into_iter().chain(self.list.iter().enumerate().map(declare)).collect()
+        let derived = self.derived.iter().map(|(name, value)| format!("let {name} = {value};"));
+        job.into_iter().chain(self.words.iter().enumerate().map(declare)).chain(derived).join("\n")
     }
 
     /// Deals jobs out to as few dispatches as hold their words.
     pub fn deal<'j>(&self, jobs: &'j [Job]) -> Vec<(Vec<&'j Job>, Vec<u32>)> {
         let mut jobs = jobs.iter().collect_vec();
         if self.is_relative {
-            jobs.sort_by_cached_key(|job| self.words(job));
+            jobs.sort_by_cached_key(|job| self.words_of(job));
         }
         let dispatch = |jobs: &[&'j Job]| {
-            let mut words = jobs.iter().flat_map(|job| self.words(job)).collect_vec();
+            let mut words = jobs.iter().flat_map(|job| self.words_of(job)).collect_vec();
             for word in (self.count()..words.len()).rev().filter(|_| self.is_relative) {
                 words[word] = words[word].wrapping_sub(words[word - self.count()]);
             }
             (jobs.to_vec(), words)
         };
-        jobs.chunks(WORDS / self.count().max(1)).map(dispatch).collect()
+        jobs.chunks(MOST_ARGUMENTS / self.count().max(1)).map(dispatch).collect()
     }
 
-    fn words(&self, job: &Job) -> Vec<u32> {
-        let word = |&Argument { slot, least, step }| (value(job, slot) - least) / step;
-        self.list.iter().map(word).collect()
+    fn words_of(&self, job: &Job) -> Vec<u32> {
+        let word = |word: &Word| (value(job, word.argument) - word.least) / word.step;
+        self.words.iter().map(word).collect()
     }
 }
 
-/// A job's `when` counts as the slot after its last.
-fn value(job: &Job, slot: usize) -> u32 {
-    match job.slots.get(slot) {
-        Some(Slot::Number(number)) => *number,
-        Some(slot) => unreachable!("a template names {slot:?}, which is no number"),
+/// A job's `when` counts as the argument after its last.
+fn value(job: &Job, argument: usize) -> u32 {
+    match job.arguments.get(argument) {
+        Some(Argument::Number(number)) => *number,
+        Some(other) => unreachable!("a template names {other:?}, which is no number"),
         None => job.when,
     }
 }

@@ -1,102 +1,134 @@
-//! One WGSL entry point for each shape of job.
+//! One WGSL entry point for each key that the jobs have.
 
 use itertools::Itertools;
-use oneplan_format::{Dispatch, Kernel};
+use oneplan_format::{Dispatch, HEADER_WORDS, Kernel, MOST_ARGUMENTS};
 
-use super::arguments::{Arguments, WORDS};
-use super::compact::compact;
-use super::validate::{Module, validate};
-use super::wgsl::Templates;
+use super::arguments::Passed;
+use super::templates::{Templates, indented};
 use crate::error::{Error, Result};
-use crate::schedule::{Job, KernelKey};
+use crate::schedule::{BINDING_BYTES, HALF_SCALE, Job, KernelKey, Schedule};
+
+/// A kernel may bind 8 storage buffers, and three of them are not weights.
+const MOST_PAGES: usize = 5;
+/// Holds the place of a kernel's opening statements, until its text shows what it needs.
+const DECLARATIONS: &str = "$declarations";
 
 pub struct Kernels<'s> {
-    templates: Templates,
-    pages: usize,
-    entries: Vec<Entry<'s>>,
+    /// The pages that every kernel binds, so that they can all share one module's declarations.
+    pub pages: usize,
+    /// The module, as a person would write it.
+    pub code: String,
+    entries: Vec<EntryPoint<'s>>,
 }
 
-struct Entry<'s> {
+struct EntryPoint<'s> {
     name: String,
-    shape: &'s KernelKey,
+    key: &'s KernelKey,
     is_load: bool,
-    arguments: Arguments,
+    passed: Passed,
     code: String,
 }
 
 impl<'s> Kernels<'s> {
-    pub fn new(dispatches: &[&'s [Job]], pages: usize) -> Result<Self> {
-        let mut groups: Vec<Vec<&'s [Job]>> = Vec::new();
-        for &jobs in dispatches {
-            match groups.iter_mut().find(|group| group[0][0].shape == jobs[0].shape) {
-                Some(group) => group.push(jobs),
-                None => groups.push(vec![jobs]),
+    pub fn new(schedule: &'s Schedule) -> Result<Self> {
+        let calls = schedule.variants.iter().flat_map(|variant| &variant.dispatches);
+        let mut alike: Vec<Vec<&'s [Job]>> = Vec::new();
+        for jobs in schedule.weights.loads.iter().chain(calls) {
+            match alike.iter_mut().find(|dispatches| dispatches[0][0].key == jobs[0].key) {
+                Some(dispatches) => dispatches.push(jobs),
+                None => alike.push(vec![jobs]),
             }
         }
-        let templates = Templates::new();
-        let entry = |(index, group): (_, &Vec<_>)| Entry::new(index, group, &templates);
-        let entries = groups.iter().enumerate().map(entry).try_collect()?;
-        Ok(Self { templates, pages, entries })
-    }
+        let pages = alike.iter().flatten().map(|jobs| jobs[0].pages.len()).fold(1, usize::max);
+        if pages > MOST_PAGES {
+            return Err(Error::refused(
+                format!(
+                    "one layer's weights need {pages} bindings of 128 MiB, and a kernel has {MOST_PAGES}"
+                ),
+                "shrink them with `oneplan quantize`",
+            ));
+        }
 
-    pub fn module(&self) -> Result<Module> {
-        let code = self.entries.iter().map(|entry| &entry.code).join("\n");
-        validate(compact(&(self.templates.declarations(self.pages) + &code)))
+        let templates = Templates::new();
+        let entry =
+            |(index, dispatches): (_, &Vec<_>)| EntryPoint::new(index, dispatches, &templates);
+        let entries: Vec<_> = alike.iter().enumerate().map(entry).try_collect()?;
+        let parameters = [
+            ("pages".into(), pages.into()),
+            ("page_units".into(), (BINDING_BYTES / 16).into()),
+            ("header_words".into(), HEADER_WORDS.into()),
+            ("half_scale".into(), HALF_SCALE.into()),
+        ];
+        let common = templates.fill("module", &parameters.into_iter().collect(), &[])?;
+        let code =
+            [&common].into_iter().chain(entries.iter().map(|entry| &entry.code)).join("\n\n");
+        Ok(Self { pages, code: indented(&code), entries })
     }
 
     pub fn entries(&self, file: usize) -> Vec<Kernel> {
-        let kernel = |entry: &Entry| {
+        let kernel = |entry: &EntryPoint| {
             let reads = self.pages + usize::from(!entry.is_load);
             Kernel { file, entry: entry.name.clone(), reads }
         };
         self.entries.iter().map(kernel).collect()
     }
 
-    /// Runs jobs of one shape in as few dispatches as their arguments allow.
+    /// Runs jobs of one key in as few dispatches as their arguments allow.
     pub fn dispatches(&self, jobs: &[Job], buffers: Vec<usize>) -> Vec<Dispatch> {
-        let found = self.entries.iter().find_position(|entry| *entry.shape == jobs[0].shape);
-        let (kernel, Entry { arguments, .. }) = found.expect("every shape has an entry point");
-        let dispatch = |(jobs, words): (Vec<&Job>, _)| {
-            let when =
-                jobs.iter().try_fold(0, |when, job| (job.when != 0).then_some(when | job.when));
-            Dispatch(kernel, buffers.clone(), words, Job::workgroups(&jobs), when)
+        let found = self.entries.iter().find_position(|entry| *entry.key == jobs[0].key);
+        let (kernel, EntryPoint { passed, .. }) = found.expect("every key has an entry point");
+        let dispatch = |(jobs, arguments): (Vec<&Job>, _)| Dispatch {
+            kernel,
+            buffers: buffers.clone(),
+            arguments,
+            workgroups: Job::workgroups(&jobs),
+            when: jobs.iter().try_fold(0, |when, job| (job.when != 0).then_some(when | job.when)),
         };
-        arguments.deal(jobs).into_iter().map(dispatch).collect()
+        passed.deal(jobs).into_iter().map(dispatch).collect()
     }
 }
 
-impl<'s> Entry<'s> {
+impl<'s> EntryPoint<'s> {
     fn new(index: usize, dispatches: &[&'s [Job]], templates: &Templates) -> Result<Self> {
         let jobs = dispatches.iter().copied().flatten().collect_vec();
-        let Job { shape, slots, target, .. } = jobs[0];
-        let template = shape["template"].as_str().expect("a kernel names its template");
-        let name = format!("{template}{index}");
+        let Job { key, arguments, target, .. } = jobs[0];
+        let name = format!("{}{index}", key.template);
+        let mut opening = DECLARATIONS.to_owned();
         // A dispatch is skipped only as a whole, so where its jobs differ they check for themselves.
-        let is_mixed = dispatches.iter().any(|jobs| !jobs.iter().map(|job| job.when).all_equal());
-        let text =
-            templates.kernel(template, shape, is_mixed.then(|| format!("${}", slots.len())))?;
-
-        let mut arguments = Arguments::new(target.is_some());
-        let mut pieces = text.split('$');
-        let mut code = pieces.next().unwrap_or_default().to_owned();
-        for piece in pieces {
-            let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit());
-            match piece[..piece.len() - rest.len()].parse() {
-                Ok(slot) => code += &arguments.spell(slot, &jobs),
-                Err(_) => code.push('$'),
-            }
-            code += rest;
+        if dispatches.iter().any(|jobs| !jobs.iter().map(|job| job.when).all_equal()) {
+            let when = format!("${}", arguments.len());
+            opening += &format!("\nif {when} > 0 && (header[3].w & {when}) == 0 {{ return; }}");
         }
-        if arguments.count() > WORDS {
+        let common = [("name", &*name), ("arguments", &opening)];
+        let text = templates.fill(&key.template, &key.parameters, &common)?;
+
+        let mut passed = Passed::new(target.is_some());
+        let code = with_arguments(&text, |argument| passed.spell(argument, &jobs));
+        if passed.count() > MOST_ARGUMENTS {
             return Err(Error::refused(
                 format!(
-                    "one kernel needs {} arguments, and a plan passes {WORDS}",
-                    arguments.count()
+                    "one kernel needs {} arguments, and a plan passes {MOST_ARGUMENTS}",
+                    passed.count()
                 ),
                 "simplify the model's masks, or store its weights without a decoding subgraph",
             ));
         }
-        let code = code.replace("$name", &name).replace("$arguments", &arguments.declarations());
-        Ok(Self { name, shape, is_load: target.is_some(), arguments, code })
+        let code = code.replace(DECLARATIONS, &passed.declarations());
+        Ok(Self { name, key, is_load: target.is_some(), passed, code })
     }
+}
+
+/// Replaces each `$3` with the spelling of argument 3.
+fn with_arguments(text: &str, mut spell: impl FnMut(usize) -> String) -> String {
+    let mut pieces = text.split('$');
+    let mut code = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit());
+        match piece[..piece.len() - rest.len()].parse() {
+            Ok(argument) => code += &spell(argument),
+            Err(_) => code.push('$'),
+        }
+        code += rest;
+    }
+    code
 }

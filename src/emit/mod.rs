@@ -1,12 +1,12 @@
 //! Spells a schedule as a plan and one WGSL module.
 
 mod arguments;
-mod compact;
 pub(crate) mod interface;
 mod kernels;
+mod minify;
 mod probe;
+mod templates;
 mod validate;
-mod wgsl;
 
 use std::collections::BTreeMap;
 
@@ -16,14 +16,13 @@ use oneplan_format::{
 use oneplan_layers::Model;
 
 use self::kernels::Kernels;
-use self::validate::Module;
-use crate::error::{Error, Result};
+use self::minify::minify;
+use self::validate::validate;
+use crate::error::Result;
 use crate::schedule::{self, BINDING_BYTES, Job, Schedule, UploadSource};
 
 /// The number of the first buffer of weights.
 const FIRST_PAGE: usize = 2;
-/// A kernel may bind 8 storage buffers, and three of them are not weights.
-const MOST_PAGES: usize = 5;
 /// The most bytes in one buffer, by WebGPU's default limits.
 const BUFFER_BYTES: usize = 256 << 20;
 /// The most threads in a workgroup, by the defaults of WebGPU's compatibility mode.
@@ -37,6 +36,13 @@ pub struct Artifacts {
     pub files: Vec<(String, Vec<u8>)>,
 }
 
+/// A schedule's WGSL before it is minified. The plan's entry points have the same names in both.
+pub fn readable_wgsl(schedule: &Schedule) -> Result<String> {
+    let code = Kernels::new(schedule)?.code;
+    validate(&code)?;
+    Ok(code)
+}
+
 /// Writes `{stem}.wgsl`, and `{stem}.weights` if some weights are not in `sources`, which are the
 /// files that the model was read from.
 pub fn emit(
@@ -46,28 +52,18 @@ pub fn emit(
     sources: Vec<File>,
 ) -> Result<Artifacts> {
     let weights = &schedule.weights;
-    let calls = schedule.variants.iter().flat_map(|variant| &variant.dispatches);
-    let dispatches: Vec<&[Job]> = weights.loads.iter().chain(calls).map(Vec::as_slice).collect();
-    let pages = dispatches.iter().map(|jobs| jobs[0].pages.len()).fold(1, usize::max);
-    if pages > MOST_PAGES {
-        return Err(Error::refused(
-            format!(
-                "one layer's weights need {pages} bindings of 128 MiB, and a kernel has {MOST_PAGES}"
-            ),
-            "shrink them with `oneplan quantize`",
-        ));
-    }
-
-    let kernels = Kernels::new(&dispatches, pages)?;
-    let Module { code, threads } = kernels.module()?;
-    let mut files = vec![(format!("{stem}.wgsl"), code.into_bytes())];
+    let kernels = Kernels::new(schedule)?;
+    let threads = validate(&kernels.code)?;
+    let minified = minify(&kernels.code);
+    validate(&minified)?;
+    let mut files = vec![(format!("{stem}.wgsl"), minified.into_bytes())];
     if !weights.side_file.is_empty() {
         files.push((format!("{stem}.weights"), weights.side_file.clone()));
     }
     let module = sources.len();
     let described = files.iter().map(|(path, bytes)| File::describing(path, bytes));
     let all_files: Vec<_> = sources.into_iter().chain(described).collect();
-    let numbering = Numbering { kernels, pages, own: FIRST_PAGE + weights.pages.len() };
+    let numbering = Numbering { kernels, own: FIRST_PAGE + weights.pages.len() };
     let mut plan = Plan {
         format: FORMAT,
         options: serde_json::Map::new(),
@@ -88,7 +84,8 @@ pub fn emit(
     let variant = |(variant, probe): (&schedule::Variant, _)| {
         let dispatches =
             Vec::from_iter(variant.dispatches.iter().flat_map(|jobs| numbering.call(jobs)));
-        let threads = dispatches.iter().map(|dispatch| threads[dispatch.0]).fold(0, usize::max);
+        let threads =
+            dispatches.iter().map(|dispatch| threads[dispatch.kernel]).fold(0, usize::max);
         Variant {
             name: format!("{} rows", variant.rows),
             features: Vec::new(),
@@ -124,8 +121,6 @@ fn words(sizes: &[usize]) -> Vec<u32> {
 /// How the plan numbers kernels and buffers.
 struct Numbering<'s> {
     kernels: Kernels<'s>,
-    /// The pages that every kernel binds, so that they can all share one module's declarations.
-    pages: usize,
     /// The first staging buffer at load, and the scratch buffer in a call.
     own: usize,
 }
@@ -141,7 +136,13 @@ impl Numbering<'_> {
             // A runtime would have to copy a ragged length to pad it.
             let whole = to.size.next_multiple_of(4);
             let size = if from + whole as u64 <= files[file].size { whole } else { to.size };
-            Upload(file, from, size as u32, self.own + to.page, to.offset as u32)
+            Upload {
+                file,
+                from,
+                length: size as u32,
+                buffer: self.own + to.page,
+                to: to.offset as u32,
+            }
         };
         let dispatches = weights.loads.iter().flat_map(|jobs| {
             let target = jobs[0].target.map(|page| FIRST_PAGE + page);
@@ -163,6 +164,6 @@ impl Numbering<'_> {
 
     /// The buffers of the pages that the jobs read, and the first page in place of any others.
     fn pages(&self, jobs: &[Job], first: usize) -> impl Iterator<Item = usize> {
-        (0..self.pages).map(move |page| first + jobs[0].pages.get(page).unwrap_or(&0))
+        (0..self.kernels.pages).map(move |page| first + jobs[0].pages.get(page).unwrap_or(&0))
     }
 }

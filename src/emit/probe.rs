@@ -27,10 +27,7 @@ pub fn probes(model: &Model, plan: &Plan, variants: &[Variant]) -> Result<Vec<Pr
 fn probe(model: &Model, plan: &Plan, dims: &[usize]) -> Result<Probe> {
     let sizes = dims.iter().map(|&size| size as u32).collect();
     let mut probe = Probe { seed: 0, dims: sizes, greatest: greatest(model), samples: Vec::new() };
-    let fills = Vec::from_iter(model.layers.iter().filter_map(|layer| match layer.kind {
-        Kind::Fill { value, .. } => Some(value),
-        _ => None,
-    }));
+    let fills = Vec::from_iter(model.layers.iter().filter_map(|layer| layer.kind.filler()));
     while probe.samples.is_empty() {
         probe.seed += 1;
         let (inputs, is_last) = (probe.inputs(plan), probe.seed == SEEDS);
@@ -82,7 +79,7 @@ fn samples(outputs: &[Vec<f32>], is_eligible: impl Fn(f32) -> bool) -> Vec<(u32,
 /// The most that each input should hold, or nothing if the ends of their ranges will do. They will
 /// not for a mask that may hold any number and is compared with 1: a draw would never be that.
 fn greatest(model: &Model) -> Vec<u32> {
-    let conditions = model.layers.iter().filter_map(|layer| layer.kind.condition());
+    let conditions = model.conditions();
     let mut compared = vec![None; model.inputs.len()];
     for test in conditions.flat_map(Condition::tests) {
         if let Test::Equals { input, value: value @ 1.. }

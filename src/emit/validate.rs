@@ -9,24 +9,20 @@ use crate::error::{Error, Result};
 const MOST_THREADS: usize = 256;
 const MOST_SHARED_BYTES: u32 = 16_384;
 
-pub struct Module {
-    pub code: String,
-    /// The size of each entry point's workgroup.
-    pub threads: Vec<usize>,
-}
-
-pub fn validate(code: String) -> Result<Module> {
+/// Gives the size of each entry point's workgroup.
+pub fn validate(code: &str) -> Result<Vec<usize>> {
     let module =
-        naga::front::wgsl::parse_str(&code).map_err(|error| fault(error.emit_to_string(&code)))?;
+        naga::front::wgsl::parse_str(code).map_err(|error| fault(error.emit_to_string(code)))?;
     let mut validator = Validator::new(ValidationFlags::all(), Capabilities::empty());
-    let info = validator.validate(&module).map_err(|error| fault(error.emit_to_string(&code)))?;
+    let info = validator.validate(&module).map_err(|error| fault(error.emit_to_string(code)))?;
 
     let sizes = module.entry_points.iter().map(|entry| entry.workgroup_size);
     let threads = Vec::from_iter(sizes.map(|size| size.iter().product::<u32>() as usize));
     let variables = module.global_variables.iter().map(|(_, variable)| variable);
-    let mut pools = variables.filter(|variable| variable.space == naga::AddressSpace::WorkGroup);
+    let mut shared = variables.filter(|variable| variable.space == naga::AddressSpace::WorkGroup);
     if threads.iter().any(|&threads| threads > MOST_THREADS)
-        || pools.any(|pool| module.types[pool.ty].inner.size(module.to_ctx()) > MOST_SHARED_BYTES)
+        || shared
+            .any(|memory| module.types[memory.ty].inner.size(module.to_ctx()) > MOST_SHARED_BYTES)
     {
         return Err(fault("a workgroup exceeds WebGPU's default limits".into()));
     }
@@ -38,7 +34,7 @@ pub fn validate(code: String) -> Result<Module> {
     if all.any(|(function, info)| stores_by_variable(&module, function, info, &function.body)) {
         return Err(fault("it stores to part of a vector or matrix by a variable".into()));
     }
-    Ok(Module { code, threads })
+    Ok(threads)
 }
 
 /// Such a store is valid WGSL, but FXC, which wgpu may use on Direct3D 12, rejects it (X3500).
@@ -68,11 +64,8 @@ fn stores_by_variable(
     })
 }
 
-pub fn fault(cause: String) -> Error {
-    Error::refused(
-        format!("the WGSL generated for it is not valid: {cause}"),
-        "report this fault of oneplan's, with the model",
-    )
+fn fault(cause: String) -> Error {
+    Error::bug(format!("the WGSL that it generated is not valid: {cause}"))
 }
 
 #[cfg(test)]
@@ -82,7 +75,7 @@ mod tests {
     #[test]
     fn only_an_array_is_stored_to_by_a_variable() {
         let storing = |kind: &str, zero: &str| {
-            validate(format!(
+            validate(&format!(
                 "@compute @workgroup_size(1) fn main() {{
                     var v: {kind};
                     for (var i = 0; i < 4; i++) {{ v[i] = {zero}; }}

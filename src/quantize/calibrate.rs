@@ -2,6 +2,7 @@
 
 use ndarray::Array2;
 use oneplan_layers::Model;
+use oneplan_layers::WeightUse;
 
 use super::Progress;
 use super::encoding::{Encoding, Packed};
@@ -11,7 +12,7 @@ use super::report::Difference;
 use super::round::pack;
 use super::samples::{Allowance, Cases, Samples, Source};
 use super::stream::Stream;
-use super::targets::{Target, Use};
+use super::targets::Target;
 
 /// The cases whose moments stand in for all of them while tensors are compared.
 const SURVEY: Allowance = Allowance { cases: 512, work: 32 << 30, elements: 1 << 24 };
@@ -87,7 +88,7 @@ impl Calibration<'_> {
                 stream.advance_to(target.first_reader);
                 original.iter_mut().for_each(|original| original.advance_to(target.first_reader));
                 // A table's own layer has no errors to correct.
-                let original = original.as_ref().filter(|_| target.role != Use::Table);
+                let original = original.as_ref().filter(|_| target.usage != WeightUse::Table);
                 last = (input, stream.feedback(target, original, self.damping()));
             }
             let packed = pack(target.matrix().view(), encoding, input.and(last.1.as_ref()));

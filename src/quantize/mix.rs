@@ -4,10 +4,11 @@
 //! tensor costs the outputs by itself, and to spend each byte where it saves the most.
 
 use itertools::Itertools;
+use oneplan_layers::WeightUse;
 
 use super::encoding::Encoding;
 use super::onnx::Document;
-use super::targets::{Target, Use};
+use super::targets::Target;
 use super::{Format, Options};
 use crate::{Error, Result};
 
@@ -111,16 +112,16 @@ fn limits(target: &Target, options: &Options) -> (Encoding, Encoding, Encoding) 
     use Encoding::{F16, F32, Int8};
     let (is_small, is_sized) =
         (target.stored.element_count() <= SMALL_TABLE, options.max_size.is_some());
-    match (options.format, target.role) {
+    match (options.format, target.usage) {
         (Format::F16, _) if !is_sized => (F16, F16, F16),
-        (Format::F16, Use::Vector) => (F16, F16, F16),
+        (Format::F16, WeightUse::Vector) => (F16, F16, F16),
         (Format::F16, _) => (F16, F16, F32),
-        (_, Use::Vector) => (F32, F32, F32),
+        (_, WeightUse::Vector) => (F32, F32, F32),
         (Format::Int8, _) if is_sized => (Int8, Int8, F32),
-        (Format::Int8, Use::Table) if is_small => (F16, F16, F16),
+        (Format::Int8, WeightUse::Table) if is_small => (F16, F16, F16),
         (Format::Int8, _) => (Int8, Int8, Int8),
         (Format::Int4, _) if is_sized => (LADDER[0], INT4, F32),
-        (Format::Int4, Use::Table) if is_small => (Int8, Int8, F16),
+        (Format::Int4, WeightUse::Table) if is_small => (Int8, Int8, F16),
         (Format::Int4, _) => (LADDER[0], INT4, Int8),
     }
 }

@@ -109,12 +109,10 @@ impl Difference {
         kind: &Kind,
         vectors: impl Iterator<Item = (&'a [f32], &'a [f32])>,
     ) -> Self {
-        let filler = if let Kind::Fill { value, .. } = kind { Some(*value) } else { None };
-        let mut agreement = match kind {
-            Kind::Linear { .. } | Kind::Dot { .. } | Kind::Fill { .. } | Kind::Softmax { .. } => {
-                Agreement::Scores { decisions: 0, changed_decisions: 0 }
-            }
-            _ => Agreement::Embeddings { lowest_cosine: 1.0 },
+        let filler = kind.filler();
+        let mut agreement = match kind.describe().gives_scores {
+            true => Agreement::Scores { decisions: 0, changed_decisions: 0 },
+            false => Agreement::Embeddings { lowest_cosine: 1.0 },
         };
         let (mut count, mut squares, mut largest_error) = (0, 0.0, 0.0f64);
         for (expected, found) in vectors {

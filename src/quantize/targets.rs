@@ -6,7 +6,7 @@ use itertools::Itertools;
 use ndarray::{Array2, ArrayView2};
 use oneplan_layers::tensor::{Dtype, Stored, Tensor};
 use oneplan_layers::weight::Weight;
-use oneplan_layers::{Kind, LayerId, Model};
+use oneplan_layers::{LayerId, Model, WeightUse};
 
 use super::encoding::{Encoding, Packed, largest};
 use crate::error::Quoted;
@@ -16,7 +16,7 @@ use crate::{Error, Result};
 #[derive(Debug)]
 pub struct Target {
     pub stored: Stored,
-    pub role: Use,
+    pub usage: WeightUse,
     /// The tensor as a matrix: its leading axes by its trailing ones.
     pub shape: [usize; 2],
     /// The axis of that matrix that a channel's weights run along. A product sums over it.
@@ -28,22 +28,13 @@ pub struct Target {
     largest: f32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Use {
-    Matrix,
-    /// Embeddings or positions.
-    Table,
-    Vector,
-}
-
 /// The targets among the initializers, in the order of their first readers.
 pub fn find(model: &Model, initializers: &HashSet<String>) -> Result<Vec<Target>> {
-    let mut model = model.clone();
     let mut reads = Vec::new();
-    for (id, layer) in model.layers.iter_mut().enumerate() {
+    for (id, layer) in model.layers.iter().enumerate() {
         let input = layer.kind.operands().first().copied();
-        for (role, weight) in weights(&mut layer.kind) {
-            let read = Read { layer: id, input, role, weight: weight.clone() };
+        for (usage, weight) in layer.kind.describe().weights {
+            let read = Read { layer: id, input, usage, weight: weight.clone() };
             read.refuse_if_narrow()?;
             reads.push(read);
         }
@@ -67,11 +58,11 @@ pub fn find(model: &Model, initializers: &HashSet<String>) -> Result<Vec<Target>
 /// write tied weights so.
 pub fn copies(model: &Model) -> Vec<[Stored; 2]> {
     let (mut matrices, mut tables) = (Vec::new(), Vec::new());
-    for layer in &model.layers {
-        match &layer.kind {
-            Kind::Linear { matrix, .. } => matrices.extend(matrix.stored()),
-            Kind::Embed { table, .. } => tables.extend(table.stored()),
-            _ => {}
+    for (usage, weight) in model.layers.iter().flat_map(|layer| layer.kind.describe().weights) {
+        match usage {
+            WeightUse::Matrix => matrices.extend(weight.stored()),
+            WeightUse::Table => tables.extend(weight.stored()),
+            WeightUse::Vector => {}
         }
     }
     let table_of = |matrix: &Stored| {
@@ -89,21 +80,11 @@ pub fn copies(model: &Model) -> Vec<[Stored; 2]> {
     matrices.into_iter().unique_by(|matrix| &matrix.name).filter_map(table_of).collect()
 }
 
-fn weights(kind: &mut Kind) -> Vec<(Use, &mut Weight)> {
-    let (first, vector) = match kind {
-        Kind::Embed { table, .. } | Kind::AddPositions { table, .. } => ((Use::Table, table), None),
-        Kind::Norm { gain, shift, .. } => ((Use::Vector, gain), shift.as_mut()),
-        Kind::Linear { matrix, bias, .. } => ((Use::Matrix, matrix), bias.as_mut()),
-        _ => return Vec::new(),
-    };
-    [first].into_iter().chain(vector.map(|vector| (Use::Vector, vector))).collect()
-}
-
 /// One weight of one layer.
 struct Read {
     layer: LayerId,
     input: Option<LayerId>,
-    role: Use,
+    usage: WeightUse,
     weight: Weight,
 }
 
@@ -121,7 +102,7 @@ impl Read {
     /// Whether row `k` of this matrix comes from entry `k` along one axis of `stored`, taken as
     /// `shape`. It numbers those entries and follows the recipe, so any spelling will do.
     fn sums_over(&self, stored: &Stored, shape: [usize; 2], axis: usize) -> bool {
-        if self.role != Use::Matrix || self.weight.shape[0] != shape[axis] {
+        if self.usage != WeightUse::Matrix || self.weight.shape[0] != shape[axis] {
             return false;
         }
         let mut line = [1, 1];
@@ -139,7 +120,7 @@ impl Read {
 
 impl Target {
     fn new(stored: &Stored, reads: &[&Read]) -> Self {
-        let product = reads.iter().find(|read| read.role == Use::Matrix);
+        let product = reads.iter().find(|read| read.usage == WeightUse::Matrix);
         let (count, first) = (stored.element_count(), product.unwrap_or(&reads[0]));
         let split = |at: usize| {
             [&stored.shape[..at], &stored.shape[at..]].map(|part| part.iter().product())
@@ -149,15 +130,15 @@ impl Target {
         let summed = layouts.find(|&(shape, axis)| first.sums_over(stored, shape, axis));
         let (shape, depth_axis) = summed.unwrap_or((split(rank - 1), 1));
         let is_alike = |read: &&Read| {
-            read.role == Use::Table
-                || read.layer == first.layer && read.role == first.role
+            read.usage == WeightUse::Table
+                || read.layer == first.layer && read.usage == first.usage
                 || read.input == first.input && read.sums_over(stored, shape, depth_axis)
         };
         // A factor of a matrix, such as a gain for each column, is no matrix itself.
-        let is_line = first.role != Use::Table && summed.is_none() && shape.contains(&count);
+        let is_line = first.usage != WeightUse::Table && summed.is_none() && shape.contains(&count);
         Self {
             stored: stored.clone(),
-            role: if is_line { Use::Vector } else { reads[0].role },
+            usage: if is_line { WeightUse::Vector } else { reads[0].usage },
             shape,
             depth_axis,
             first_reader: first.layer,
@@ -195,7 +176,8 @@ impl Target {
         let decoded = packed.decoded(self.matrix().view());
         let floats = self.as_stored(decoded.view()).iter().copied().collect();
         let replacement = Tensor::floats(&self.stored.shape, floats).to_stored().into();
-        for (_, weight) in model.layers.iter_mut().flat_map(|layer| weights(&mut layer.kind)) {
+        let layers = model.layers.iter_mut();
+        for (_, weight) in layers.flat_map(|layer| layer.kind.describe_mut().weights) {
             *weight = weight.substituted(&self.stored.name, &replacement);
         }
     }

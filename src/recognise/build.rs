@@ -1,34 +1,34 @@
 //! Turns a match into a layer, checking the conditions that its numbers must meet.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
-use oneplan_layers::scalar::{Binary, Unary};
+use itertools::Itertools;
+use oneplan_layers::scalar::Binary;
 use oneplan_layers::size::Size;
 use oneplan_layers::weight::Weight;
-use oneplan_layers::{Attention, Condition, Formula, Hidden, Ids, InputId, Kind, LayerId, Mask};
+use oneplan_layers::{
+    Attention, Condition, Formula, Hidden, Ids, InputId, Kind, LayerId, Map, MapWeight, Mask,
+};
 
 use super::mask::{MaskTable, RowTest, holds_at_start};
 use super::matcher::Match;
-use super::pattern::Expr;
+use super::pattern::{Class, Expr, Slot};
 use super::slots::{Binding, SameWeight};
-use crate::tidy::{Dims, Operation, TermId, scalar};
+use crate::tidy::{Dims, TermId, scalar};
 
 /// A layer, or what keeps the match from being one.
 type Built<T = Kind> = Result<T, String>;
 
 type Builder = fn(&mut Parts) -> Built;
 
-const BUILDERS: [(&str, Builder); 14] = [
-    ("activation", activation),
-    ("add", |m| Ok(Kind::Add { a: m.tensor("a")?, b: m.tensor("b")? })),
-    ("add-positions", add_positions),
+const BUILDERS: [(&str, Builder); 11] = [
     ("attention", attention),
     ("dot", |m| Ok(Kind::Dot { a: m.tensor("a")?, b: m.tensor("b")?, scale: m.finite("scale")? })),
     ("embed", embed),
     ("embed-count", embed_count),
-    ("fill", fill),
     ("first", |m| Ok(Kind::First { x: m.tensor("x")?, length: m.axis("p")? })),
     ("linear", linear),
+    ("map", map),
     ("mean", mean),
     ("norm", norm),
     ("softmax", |m| Ok(Kind::Softmax { x: m.tensor("x")?, length: m.axis("n")? })),
@@ -82,10 +82,6 @@ fn embed_count(m: &mut Parts) -> Built {
     Ok(Kind::Embed { ids, table })
 }
 
-fn add_positions(m: &mut Parts) -> Built {
-    Ok(Kind::AddPositions { x: m.tensor("x")?, table: m.weight("table")?, period: m.axis("p")? })
-}
-
 fn norm(m: &mut Parts) -> Built {
     let (scale, width) = (m.finite("scale")?, m.fixed_axis("c")?);
     let gain = match m.optional("gain", Parts::weight)? {
@@ -105,29 +101,49 @@ fn scaled(weight: Weight, scale: f32) -> Weight {
     if scale == 1.0 { weight } else { weight.combined(Binary::Mul, &scalar(scale)) }
 }
 
-/// The pattern's own expression is the layer, so a new activation needs no code.
-fn activation(m: &mut Parts) -> Built {
-    let formula = formula(m.found.form, &m.found.slots)?;
-    m.found.slots.retain(|_, binding| !matches!(binding, Binding::Number(_)));
-    Ok(Kind::Activation { x: m.tensor("x")?, formula })
+/// The pattern's own expression is the layer, so a new element-wise pattern needs no code.
+fn map(m: &mut Parts) -> Built {
+    let (mut map, mut leaves) = (Map::new(Formula::Number(0.0), []), HashMap::new());
+    for slot in m.found.form.slots().into_iter().unique_by(|slot| &slot.name) {
+        leaves.insert(slot.name.as_str(), leaf(m, slot, &mut map)?);
+    }
+    Ok(Kind::Map(Map { formula: formula(m.found.form, &leaves)?, ..map }))
 }
 
-fn formula(expr: &Expr, slots: &BTreeMap<&str, Binding>) -> Built<Formula> {
-    use Unary::{Erf, Relu, Sigmoid, Softplus, Tanh};
-    let operand = |index: usize| formula(&expr.operands()[index], slots).map(Box::new);
+/// Adds what a slot holds to a map, and gives the formula that reads it.
+fn leaf(m: &mut Parts, slot: &Slot, map: &mut Map) -> Built<Formula> {
+    let name = slot.name.as_str();
+    Ok(match slot.class {
+        Some(Class::Tensor) => {
+            let layer = m.tensor(name)?;
+            let place = map.operands.iter().take_while(|&&earlier| earlier != layer).count();
+            map.operands.extend((place == map.operands.len()).then_some(layer));
+            Formula::Operand(place)
+        }
+        Some(Class::Weight) => {
+            map.weights.push(match &slot.axes[..] {
+                [row, _] => MapWeight::Table { table: m.weight(name)?, period: m.axis(row)? },
+                _ => MapWeight::Vector(m.weight(name)?),
+            });
+            Formula::Weight(map.weights.len() - 1)
+        }
+        Some(Class::Mask) => {
+            map.conditions.push(m.flags(name)?);
+            Formula::Holds(map.conditions.len() - 1)
+        }
+        _ => Formula::Number(m.finite(name)?),
+    })
+}
+
+fn formula(expr: &Expr, leaves: &HashMap<&str, Formula>) -> Built<Formula> {
     Ok(match expr {
         Expr::Literal(number) => Formula::Number(*number as f32),
-        Expr::Slot(slot) => match slots.get(slot.name.as_str()) {
-            Some(Binding::Number(number)) if number.is_finite() => Formula::Number(*number),
-            Some(Binding::Tensor { .. }) => Formula::X,
-            _ => return Err(format!("{slot} is not a finite number")),
-        },
-        Expr::Apply(Operation::Add, _) => Formula::Add(operand(0)?, operand(1)?),
-        Expr::Apply(Operation::Mul, _) => Formula::Mul(operand(0)?, operand(1)?),
-        Expr::Apply(Operation::Apply(f @ (Erf | Relu | Sigmoid | Softplus | Tanh)), _) => {
-            Formula::Apply(*f, operand(0)?)
+        Expr::Slot(slot) => leaves[slot.name.as_str()].clone(),
+        Expr::Apply(function, operands) => {
+            let operands = operands.iter().map(|operand| formula(operand, leaves));
+            Formula::Apply(*function, operands.try_collect()?)
         }
-        _ => return Err("the pattern uses an operator that activations lack".into()),
+        Expr::Along(runner, ..) => return Err(format!("a map has no `{}`", runner.name())),
     })
 }
 
@@ -178,11 +194,6 @@ fn mean(m: &mut Parts) -> Built {
     let counted = m.optional("counted", Parts::flags)?;
     let floor = if counted.is_some() { m.positive("floor")? } else { 1.0 };
     Ok(Kind::Mean { x: m.tensor("x")?, length: m.axis("p")?, counted, floor })
-}
-
-fn fill(m: &mut Parts) -> Built {
-    let value = m.optional("value", Parts::finite)?.unwrap_or(0.0);
-    Ok(Kind::Fill { x: m.tensor("x")?, kept: m.flags("kept")?, value })
 }
 
 fn lacks(name: &str) -> String {

@@ -82,7 +82,7 @@ fn dynamic_batch(model: &Model) -> Option<DimId> {
     let mut layers = model.layers.iter();
     let is_independent = model.outputs.iter().all(|output| leads(&output.shape))
         && model.inputs.iter().all(|input| only_leads(&input.shape))
-        && layers.all(|layer| !layer.kind.clone().runs_mut().into_iter().any(|run| has_batch(run)));
+        && layers.all(|layer| !layer.kind.runs().iter().any(has_batch));
     is_independent.then_some(batch)
 }
 

@@ -7,10 +7,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use oneplan_layers::Function;
 use oneplan_layers::size::Size;
 
 use super::miss::{Miss, Misses, describe};
-use super::pattern::{Class, Expr, Pattern, Runner, Slot};
+use super::pattern::{Class, Expr, Pattern, Runner, Slot, operation_of};
 use super::product::{Coefficient, factorings};
 use super::slots::{Binding, Misfit, Scope, bind};
 use crate::tidy::{Algebra, AxisKind, Layout, Operation, TermId, View, extent};
@@ -98,17 +99,17 @@ impl<'p> Matcher<'_, 'p> {
             Expr::Literal(number) => {
                 Vec::from_iter(self.misses.other_number(*number, view, &so_far))
             }
-            Expr::Apply(Operation::Mul, _) | Expr::Along(Runner::Sum | Runner::Mean, ..) => {
+            Expr::Apply(Function::Mul, _) | Expr::Along(Runner::Sum | Runner::Mean, ..) => {
                 self.scaled_product(expr, view, scope, so_far)
             }
-            Expr::Apply(operation, operands) => {
-                let Some(so_far) = self.enter(operation, view, so_far) else { return vec![] };
+            Expr::Apply(function, operands) => {
+                let Some(so_far) = self.enter(&operation_of(*function), view, so_far) else {
+                    return vec![];
+                };
                 let (exprs, views) = (operands.iter().collect(), self.algebra.operands(view));
-                match operation {
-                    Operation::Add | Operation::Max => {
-                        self.any_order(exprs, &views, scope, so_far, Self::expr)
-                    }
-                    _ => self.in_order(
+                match function.commutes() {
+                    true => self.any_order(exprs, &views, scope, so_far, Self::expr),
+                    false => self.in_order(
                         &exprs,
                         &views.iter().collect_vec(),
                         scope,

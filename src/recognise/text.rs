@@ -58,7 +58,7 @@ fn shapes_fit(model: &Model, roles: &[Role]) -> Option<bool> {
 
 /// Text pads with 0 and marks what is present with 1, so each mask must read them that way.
 fn masks_hide_padding(model: &Model, roles: &[Role]) -> bool {
-    let mut conditions = model.layers.iter().filter_map(|layer| layer.kind.condition());
+    let mut conditions = model.conditions();
     conditions.all(|condition| {
         let holds_for = |id: i32| {
             let is_ids = |input: InputId| matches!(roles[input], Role::Context | Role::Options);

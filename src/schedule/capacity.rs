@@ -7,8 +7,7 @@ use oneplan_format::{Count, HEADER_WORDS, Operator};
 use oneplan_layers::size::Size;
 use oneplan_layers::{BATCH, Kind, Model};
 
-use super::kernel::quads;
-use super::tiles::{Rung, ladder};
+use super::tiles::{Rung, ladder, quads};
 
 /// The multiplications in one submit. A phone's watchdog allows about 2 s, in which a GPU of
 /// 20 GFLOP/s does this twice over.

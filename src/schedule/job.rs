@@ -1,23 +1,31 @@
-//! A kernel's description, split into the shape that decides its code and the numbers that do not.
+//! A kernel's description, split into the key that decides its code and the arguments that do not.
 //!
-//! Jobs of one shape share a WGSL entry point, whatever layers they come from, and share a
-//! dispatch if they are independent.
+//! Jobs of one key share a WGSL entry point, whatever layers they come from, and share a dispatch
+//! if they are independent.
 
 use oneplan_format::{Count, Operator};
 use oneplan_layers::size::Size;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::capacity::{Capacity, count, formula};
-use super::kernel::{Kernel, Slot};
+use super::kernel::{Argument, Kernel};
 
-/// A serialised [`Kernel`] in which `$3` stands for slot 3 and `page0` for the first page.
-pub type KernelKey = Value;
+#[derive(Clone, Debug, PartialEq)]
+pub struct KernelKey {
+    pub template: String,
+    /// The kernel's fields, in which `$3` stands for argument 3 and `page0` for the first page.
+    pub parameters: Map<String, Value>,
+    /// The path of fields that leads to each argument.
+    pub argument_names: Vec<String>,
+}
 
 #[derive(Clone, Debug)]
 pub struct Job {
-    pub shape: KernelKey,
-    pub slots: Vec<Slot>,
+    pub key: KernelKey,
+    pub arguments: Vec<Argument>,
+    /// The fused group that it computes, unless it runs at load.
+    pub group: Option<usize>,
     /// The buffers of weights that it reads.
     pub pages: Vec<usize>,
     /// The buffer of weights that it fills, if it runs at load.
@@ -29,28 +37,48 @@ pub struct Job {
 
 impl Job {
     pub fn new(kernel: &Kernel, grid: Grid) -> Self {
-        let mut shape = serde_json::to_value(kernel).expect("a kernel has only named fields");
-        let (slots, pages) = (Vec::new(), Vec::new());
-        let mut job = Self { shape: Value::Null, slots, pages, target: None, grid, when: 0 };
-        job.take_slots(&mut shape);
-        Self { shape, ..job }
+        #[derive(Deserialize)]
+        struct Tagged {
+            template: String,
+            #[serde(flatten)]
+            parameters: Map<String, Value>,
+        }
+        let tagged = serde_json::to_value(kernel).and_then(serde_json::from_value);
+        let Tagged { template, mut parameters } = tagged.expect("a kernel has only named fields");
+        let key = KernelKey { template, parameters: Map::new(), argument_names: Vec::new() };
+        let (arguments, pages) = Default::default();
+        let mut job = Self { key, arguments, group: None, pages, target: None, grid, when: 0 };
+        parameters.iter_mut().for_each(|(name, value)| job.take_arguments(value, name));
+        job.key.parameters = parameters;
+        job
     }
 
-    fn take_slots(&mut self, shape: &mut Value) {
-        match shape {
-            Value::Object(fields) if fields.contains_key("slot") => {
-                *shape = self.take(Slot::deserialize(&*shape).expect("only a slot has this key"));
+    fn take_arguments(&mut self, value: &mut Value, path: &str) {
+        match value {
+            Value::Object(fields) if fields.contains_key("argument") => {
+                let argument =
+                    Argument::deserialize(&*value).expect("only an argument has this key");
+                *value = self.take(argument, path);
             }
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.take_slots(field)),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.take_slots(item)),
+            Value::Object(fields) => {
+                for (name, field) in fields {
+                    self.take_arguments(field, &format!("{path}_{name}"));
+                }
+            }
+            Value::Array(items) => {
+                for (number, item) in (1..).zip(items) {
+                    self.take_arguments(item, &format!("{path}_{number}"));
+                }
+            }
             _ => {}
         }
     }
 
-    fn take(&mut self, slot: Slot) -> Value {
-        let Slot::Page(page) = slot else {
-            self.slots.push(slot);
-            return format!("${}", self.slots.len() - 1).into();
+    fn take(&mut self, argument: Argument, name: &str) -> Value {
+        let Argument::Page(page) = argument else {
+            self.key.argument_names.push(name.to_owned());
+            self.arguments.push(argument);
+            return format!("${}", self.arguments.len() - 1).into();
         };
         if !self.pages.contains(&page) {
             self.pages.push(page);
@@ -59,21 +87,21 @@ impl Job {
     }
 
     pub fn can_join(&self, other: &Self) -> bool {
-        (&self.pages, self.target, &self.shape) == (&other.pages, other.target, &other.shape)
+        (&self.pages, self.target, &self.key) == (&other.pages, other.target, &other.key)
     }
 
     /// The scratch tensors that it reads.
     pub fn reads(&self) -> impl Iterator<Item = usize> {
-        self.slots.iter().filter_map(|slot| match slot {
-            Slot::Read { tensor, .. } => Some(*tensor),
+        self.arguments.iter().filter_map(|argument| match argument {
+            Argument::Read { tensor, .. } => Some(*tensor),
             _ => None,
         })
     }
 
     /// The scratch tensors that it writes.
     pub fn writes(&self) -> impl Iterator<Item = usize> {
-        self.slots.iter().filter_map(|slot| match slot {
-            Slot::Write(tensor) => Some(*tensor),
+        self.arguments.iter().filter_map(|argument| match argument {
+            Argument::Write(tensor) => Some(*tensor),
             _ => None,
         })
     }
@@ -119,7 +147,7 @@ impl Grid {
         self.across.max(rows.saturating_add(partial_tiles) / self.tile)
     }
 
-    /// The grids of jobs with one shape differ only in their constant factors.
+    /// The grids of jobs with one kernel differ only in their constant factors.
     fn covering(self, other: Self) -> Self {
         Self {
             across: self.across.max(other.across),

@@ -1,61 +1,36 @@
 //! Turns layers into dispatches. Every decision about speed is made here.
 //!
-//! For each of a few [`capacity`] classes, [`lower`] fuses the layers into jobs, with tile sizes
-//! from [`tiles`] and weights laid out by [`pack`]. Then [`order`] lets jobs of one shape share a
-//! dispatch, and [`scratch`] lets tensors share memory.
+//! For each of a few `capacity` classes, `fuse` groups the layers into kernels, with tile sizes
+//! from `tiles`. `lower` makes a job of each group, with weights laid out by `pack`. Then `order`
+//! lets like jobs share a dispatch, and `scratch` lets tensors share memory.
 
 mod capacity;
+mod fuse;
 mod job;
 pub(crate) mod kernel;
+mod live;
 mod lower;
+mod options;
 mod order;
 mod pack;
 mod probe;
 mod scratch;
+mod show;
 mod tiles;
 
 use itertools::Itertools;
 use oneplan_format::Count;
 use oneplan_layers::Model;
-use serde::{Deserialize, Serialize};
 
 use self::capacity::Capacity;
+use self::fuse::Group;
 pub(crate) use self::job::{Job, KernelKey};
-use self::pack::Packer;
+use self::options::AXIS_WORKGROUPS;
+pub(crate) use self::options::BINDING_BYTES;
+pub use self::options::{Options, Precision};
 pub(crate) use self::pack::{HALF_SCALE, Packed, Upload, UploadSource};
+use self::pack::{Packer, Storage};
 use crate::error::{Error, Result};
-
-/// The most bytes in one storage binding, by WebGPU's default limits.
-pub(crate) const BINDING_BYTES: usize = 128 << 20;
-/// The most workgroups along one axis of a dispatch, by the same limits.
-const AXIS_WORKGROUPS: usize = 65_535;
-
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    pub precision: Precision,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-#[serde(rename_all = "lowercase")]
-pub enum Precision {
-    /// Every weight keeps the value that the model gives it.
-    #[default]
-    F32,
-    /// Float matrices are rounded to 16 bits at load, which changes answers. Sums stay in `f32`.
-    F16,
-}
-
-impl Precision {
-    /// An output is right within this many times `max(1, |expected|)`.
-    pub fn tolerance(self) -> f32 {
-        match self {
-            Self::F32 => 2e-4,
-            // A weight keeps 11 bits, and its error grows through each later layer.
-            Self::F16 => 2e-2,
-        }
-    }
-}
 
 /// All the work that a plan does, before any of it is spelled in WGSL.
 #[derive(Debug)]
@@ -77,7 +52,8 @@ pub(crate) struct Variant {
     pub batch: Count,
     /// The sizes in bytes of the call buffer, the result buffer and the scratch buffer.
     pub buffers: [usize; 3],
-    /// The jobs of each dispatch, which have one shape and do not depend on each other.
+    groups: Vec<Group>,
+    /// The jobs of each dispatch, which have one kernel and do not depend on each other.
     pub dispatches: Vec<Vec<Job>>,
     /// How many submits a call takes, if that can be more than one.
     pub submits: Option<Count>,
@@ -85,12 +61,24 @@ pub(crate) struct Variant {
     pub probe: Vec<usize>,
 }
 
+impl Schedule {
+    /// A table for each variant, of the layers that each dispatch computes.
+    pub fn show(&self, model: &Model) -> String {
+        let table = |Variant { rows, groups, dispatches, .. }: &Variant| {
+            let table = show::table(model, groups, dispatches);
+            format!("variant for up to {rows} rows, in {} dispatches\n{table}", dispatches.len())
+        };
+        self.variants.iter().map(table).join("\n\n")
+    }
+}
+
 /// Decides how a GPU computes a model.
 pub fn schedule(model: &Model, options: &Options) -> Result<Schedule> {
-    let mut packer = Packer::new(model, options.precision);
+    let storage = Storage::of(model);
+    let mut packer = Packer::new(model, &storage, options.precision);
     let mut variants: Vec<Variant> = Vec::new();
     for capacity in Capacity::ladder(model).into_iter().dedup_by(|a, b| a.rows == b.rows) {
-        let variant = fitted(model, capacity, &mut packer)?;
+        let variant = fitted(model, capacity, &storage, &mut packer)?;
         if variants.last().is_none_or(|smaller| smaller.rows < variant.rows) {
             variants.push(variant);
         }
@@ -101,9 +89,15 @@ pub fn schedule(model: &Model, options: &Options) -> Result<Schedule> {
 
 /// Halves the capacity until the variant is within WebGPU's default limits. A single case that
 /// needs larger bindings gets them, and the plan will ask the device for that limit.
-fn fitted(model: &Model, mut capacity: Capacity, packer: &mut Packer) -> Result<Variant> {
+fn fitted(
+    model: &Model,
+    mut capacity: Capacity,
+    storage: &Storage,
+    packer: &mut Packer,
+) -> Result<Variant> {
     loop {
-        let lowered = lower::lower(model, &capacity, packer)?;
+        let groups = fuse::fuse(model, &capacity, storage)?;
+        let lowered = lower::lower(model, &groups, &capacity, packer);
         let is_dispatchable =
             lowered.jobs.iter().all(|job| job.grid.longest_axis(&capacity) <= AXIS_WORKGROUPS);
         let mut dispatches = order::order(model, lowered.jobs);
@@ -115,7 +109,7 @@ fn fitted(model: &Model, mut capacity: Capacity, packer: &mut Packer) -> Result<
             _ if is_dispatchable && i32::try_from(largest).is_ok() => {
                 let (rows, batch, submits) = (capacity.rows, capacity.batch(), capacity.submits());
                 let probe = probe::dims(model, &capacity, &lowered.loops);
-                return Ok(Variant { rows, batch, buffers, dispatches, submits, probe });
+                return Ok(Variant { rows, batch, buffers, groups, dispatches, submits, probe });
             }
             _ => {
                 return Err(Error::refused(

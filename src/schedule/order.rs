@@ -1,9 +1,9 @@
-//! Puts jobs in order, so that independent jobs of one shape share a dispatch.
+//! Puts jobs in order, so that independent jobs of one kernel share a dispatch.
 
 use oneplan_layers::{Model, Role};
 
 use super::job::Job;
-use super::kernel::Slot;
+use super::kernel::Argument;
 
 /// Takes the ready job with the longest chain of work behind it, and every ready job that can
 /// join it. `jobs` follow the jobs whose tensors they read.
@@ -51,8 +51,8 @@ fn mark_reusable(model: &Model, jobs: &mut [Job], needs: &[Vec<usize>]) {
     };
     let mut inputs: Vec<Option<u32>> = Vec::new();
     for (job, needs) in jobs.iter_mut().zip(needs) {
-        let own = job.slots.iter().filter_map(|slot| match slot {
-            Slot::Input(input) => Some(bit(*input)),
+        let own = job.arguments.iter().filter_map(|argument| match argument {
+            Argument::Input(input) => Some(bit(*input)),
             _ => None,
         });
         let mut all = own.chain(needs.iter().map(|&needed| inputs[needed]));

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::job::Job;
-use super::kernel::Slot;
+use super::kernel::Argument;
 
 /// Tensors start on a cache line, counted in quads.
 const ALIGNMENT: usize = 16;
@@ -30,10 +30,12 @@ pub fn place(dispatches: &mut [Vec<Job>], sizes: &[usize]) -> usize {
         starts[tensor] = start.saturating_mul(ALIGNMENT);
     }
 
-    for slot in dispatches.iter_mut().flatten().flat_map(|job| &mut job.slots) {
-        match *slot {
-            Slot::Read { tensor, column } => *slot = starts[tensor].saturating_add(column).into(),
-            Slot::Write(tensor) => *slot = starts[tensor].into(),
+    for argument in dispatches.iter_mut().flatten().flat_map(|job| &mut job.arguments) {
+        match *argument {
+            Argument::Read { tensor, column } => {
+                *argument = starts[tensor].saturating_add(column).into()
+            }
+            Argument::Write(tensor) => *argument = starts[tensor].into(),
             _ => {}
         }
     }

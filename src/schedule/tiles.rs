@@ -36,14 +36,14 @@ pub fn ladder(is_fixed_length: bool, width: usize) -> Vec<Rung> {
 pub struct RowTile {
     pub threads: usize,
     pub rows: usize,
-    /// The threads that tally one row.
+    /// The threads that reduce one row.
     pub lanes: usize,
     /// Whether the rows fit in workgroup memory.
     pub is_staged: bool,
 }
 
 impl RowTile {
-    /// Few enough that every thread can then add up all their tallies, with no further barrier.
+    /// Few enough that every thread can then add up all their sums, with no further barrier.
     const LANES: usize = 8;
 
     fn new(threads: usize, rows: usize, width: usize) -> Self {
@@ -104,7 +104,7 @@ impl PanelTile {
         Self::new(rows, depth, quads.min(if rows <= 64 { 16 } else { 32 }))
     }
 
-    /// Every slice leaves a partial sum for the next kernel to read. Eight of them balance that
+    /// Every slice leaves a split-K sum for the next kernel to read. Eight of them balance that
     /// against idle cores, or up to twelve where a slice would have over 128 KiB of each matrix.
     pub fn pair(rows: usize, depth: usize, hidden: usize, quads: usize) -> Option<Self> {
         let span = (2048 / depth).clamp(hidden.div_ceil(12), hidden.div_ceil(8));
@@ -213,4 +213,13 @@ impl MeanTile {
     pub fn choose(run: usize) -> Option<Self> {
         (run > 8).then_some(Self { span: 8, splits: THREADS / 8 })
     }
+}
+
+pub fn quads(width: usize) -> usize {
+    width.div_ceil(4)
+}
+
+/// Whether each head of a row starts on a quad.
+pub fn splits_into_quads(width: usize, heads: usize) -> bool {
+    heads == 1 || (width / heads).is_multiple_of(4)
 }

@@ -69,6 +69,7 @@ fn the_cache_key_follows_the_manifest_and_the_image() {
         "build.rs",
         "src/a",
         "css/a",
+        "layers/a",
         "plan/a",
         "runtime/a",
         "patterns/a",

@@ -107,7 +107,7 @@ fn exercise(plan: &Plan) {
         let dims = &variant.probe.dims;
         let call = oneplan_format::Call { dims: dims.clone(), inputs: variant.probe.inputs(plan) };
         plan.check(&call).unwrap();
-        let counts = variant.dispatches.iter().flat_map(|dispatch| &dispatch.3);
+        let counts = variant.dispatches.iter().flat_map(|dispatch| &dispatch.workgroups);
         counts.for_each(|count| _ = count.at(dims));
         let other = Generator::new(1).call(plan, dims.clone(), Padding::Ragged);
         for batch in plan.join(&[call, other]) {

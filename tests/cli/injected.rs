@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use oneplan::emit::readable_wgsl;
 use oneplan::graph::Graph;
 use oneplan::schedule::schedule;
 use oneplan::{Options, self_check, tidy};
 use oneplan_format::{File, Plan};
 use oneplan_layers::scalar::Binary;
 use oneplan_layers::weight::Weight;
-use oneplan_layers::{Attention, Condition, Formula, Ids, Kind, Model};
+use oneplan_layers::{Attention, Condition, Formula, Function, Ids, Kind, MapWeight, Model};
 use oneplan_runtime::{Error, Player};
 use serde_json::Value;
 
@@ -46,14 +47,17 @@ fn faults(kind: &Kind) -> Vec<Kind> {
     match &mut faulty {
         Kind::Embed { ids: Ids::Input(_), table } => *table = off(table),
         Kind::Embed { ids: Ids::Count { counted, .. }, .. } => *counted = Condition::Always(true),
-        Kind::AddPositions { table, .. } => *table = off(table),
-        Kind::Add { a, b } => *a = *b,
+        Kind::Map(map) if map.filler().is_some() => map.conditions[0] = Condition::Always(true),
+        Kind::Map(map) => match (&mut map.weights[..], &mut map.operands[..]) {
+            ([MapWeight::Table { table: weight, .. } | MapWeight::Vector(weight)], _) => {
+                *weight = off(weight);
+            }
+            (_, [a, b]) => *a = *b,
+            _ => map.formula = Function::Mul.of([map.formula.clone(), Formula::Number(1.1)]),
+        },
         Kind::Norm { epsilon, .. } => *epsilon += 0.5,
         Kind::Linear { bias: bias @ Some(_), .. } => *bias = None,
         Kind::Linear { matrix, .. } => *matrix = off(matrix),
-        Kind::Activation { formula, .. } => {
-            *formula = Formula::Mul(formula.clone().into(), Formula::Number(1.1).into())
-        }
         Kind::Attention(attention) => {
             others.push(Kind::Attention(Attention { mask: None, ..attention.clone() }));
             attention.scale *= 1.1;
@@ -64,7 +68,6 @@ fn faults(kind: &Kind) -> Vec<Kind> {
             faulty = Kind::Mean { x: *x, length: length.clone(), counted: None, floor: 1.0 };
         }
         Kind::Dot { scale, .. } => *scale *= 1.1,
-        Kind::Fill { value, .. } => *value = 0.0,
         Kind::Softmax { length, .. } => *length = (length.factor() / 2).into(),
         Kind::UnitLength { floor, .. } => *floor = 9.0,
     }
@@ -160,30 +163,16 @@ fn verify_and_the_probe_catch_a_fault_in_every_kind_of_layer() {
     assert_eq!(kinds.len(), 14, "{kinds:?}");
 }
 
-/// Makes each loop along a run in these kernels end after its first turn.
-fn with_one_turn(code: &str, kernel: &str) -> String {
-    let stopped = |line: &str| {
-        let mut pieces = line.split("+=").map(str::to_owned).collect::<Vec<_>>();
-        let is_step = |piece: &&mut String| {
-            piece.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with("){")
-        };
-        if line.contains(&format!("fn {kernel}")) {
-            pieces.iter_mut().skip(1).find(is_step).unwrap().insert_str(0, "9999+");
-        }
-        pieces.join("+=")
-    };
-    code.lines().map(stopped).collect()
-}
-
 #[test]
 fn a_driver_that_stops_a_loop_after_one_turn_is_caught_in_every_variant() {
     let graph = sketch::graph(EVERY_KIND);
     let model = layers(&graph);
     let short = Options { bounds: [("length".into(), 4)].into(), ..Options::default() };
     let weak_probe = oneplan::compile(&graph, &short).unwrap().plan.variants.remove(0).probe;
-    for kernel in ["attention", "mean"] {
+    let code = readable_wgsl(&schedule(&model, &Default::default()).unwrap()).unwrap();
+    for (kernel, turn) in [("attention", "start += CHUNK"), ("mean", "position += SPLITS")] {
         let (mut plan, mut files) = emitted(&graph, &model);
-        edit_wgsl(&mut plan, &mut files, |code| with_one_turn(code, kernel));
+        edit_wgsl(&mut plan, &mut files, |_| code.replace(turn, &format!("{turn} + 9999")));
         for variant in 0..plan.variants.len() {
             assert!(!passes_probe(&only(variant, &plan), &files), "{kernel} in variant {variant}");
         }

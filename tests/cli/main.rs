@@ -7,6 +7,7 @@ mod common;
 mod compiling;
 mod conformance;
 mod format;
+mod generated;
 mod injected;
 mod playing;
 mod publishing;

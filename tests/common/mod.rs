@@ -10,11 +10,9 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use oneplan::cases::{Case, Worst};
+pub use oneplan_format::TOLERANCE;
 use oneplan_format::{Call, File, Plan, Tensor};
 use oneplan_runtime::{Gpu, Player};
-
-/// The zoo's tolerance.
-pub const TOLERANCE: f32 = 2e-4;
 
 /// A path from the root of the repository.
 pub fn repository(path: &str) -> PathBuf {

@@ -5,13 +5,12 @@ use oneplan::emit::{Artifacts, emit};
 use oneplan::schedule::{Options, schedule};
 use oneplan_format::{Call, File, Plan};
 use oneplan_layers::numeric::Arithmetic;
-use oneplan_layers::scalar::Unary;
 use oneplan_layers::size::Size;
 use oneplan_layers::tensor::{Dtype, Place, Stored, Tensor};
 use oneplan_layers::weight::Weight;
 use oneplan_layers::{
-    Attention, BATCH, Condition, Dim, Evaluator, Formula, Hidden, Ids, Input, InputId, Kind, Layer,
-    LayerId, Mask, Model, Output, Test,
+    Attention, BATCH, Condition, Dim, Evaluator, Formula, Function, Hidden, Ids, Input, InputId,
+    Kind, Layer, LayerId, Map, MapWeight, Mask, Model, Output, Test,
 };
 
 use crate::common::translate::translate;
@@ -19,6 +18,9 @@ use crate::common::{flattened, players};
 
 /// The entries of every embedding table.
 pub const ENTRIES: usize = 11;
+
+/// A map's first operand.
+pub const X: Formula = Formula::Operand(0);
 
 pub struct Builder {
     pub model: Model,
@@ -93,8 +95,23 @@ impl Builder {
         self.look_up(input, table)
     }
 
+    pub fn map<const N: usize>(&mut self, formula: Formula, operands: [LayerId; N]) -> LayerId {
+        self.like(operands[0], Kind::Map(Map::new(formula, operands)))
+    }
+
     pub fn add(&mut self, a: LayerId, b: LayerId) -> LayerId {
-        self.like(a, Kind::Add { a, b })
+        self.map(Function::Add.of([X, Formula::Operand(1)]), [a, b])
+    }
+
+    /// Combines a layer with a weight.
+    pub fn with(&mut self, x: LayerId, function: Function, weight: MapWeight) -> LayerId {
+        let map = Map::new(function.of([X, Formula::Weight(0)]), [x]);
+        self.like(x, Kind::Map(Map { weights: vec![weight], ..map }))
+    }
+
+    pub fn fill(&mut self, x: LayerId, kept: Condition, value: f32) -> LayerId {
+        let map = Map::new(Function::Where.of([Formula::Holds(0), X, Formula::Number(value)]), [x]);
+        self.like(x, Kind::Map(Map { conditions: vec![kept], ..map }))
     }
 
     pub fn norm(&mut self, x: LayerId) -> LayerId {
@@ -113,8 +130,8 @@ impl Builder {
         self.multiply(x, matrix)
     }
 
-    pub fn activate(&mut self, x: LayerId, function: Unary) -> LayerId {
-        self.like(x, Kind::Activation { x, formula: Formula::Apply(function, Formula::X.into()) })
+    pub fn activate(&mut self, x: LayerId, function: Function) -> LayerId {
+        self.map(function.of([X]), [x])
     }
 
     pub fn attend(
@@ -149,7 +166,7 @@ impl Builder {
                 self.attend(projections, [&length, &length], heads, Some(mask))
             } else {
                 let hidden = self.linear(inner, 4 * width);
-                self.activate(hidden, Unary::Relu)
+                self.activate(hidden, Function::Relu)
             };
             let branch = self.linear(inner, width);
             let sum = self.add(x, branch);

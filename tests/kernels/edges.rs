@@ -1,18 +1,17 @@
 //! The numbers and sizes at which WGSL and WebGPU are known to go wrong.
 
 use oneplan::schedule::schedule;
-use oneplan_layers::scalar::Unary;
 use oneplan_layers::size::Size;
-use oneplan_layers::{BATCH, Formula, Hidden, Kind, Mask};
+use oneplan_layers::{BATCH, Formula, Function, Hidden, Kind, Mask};
 
-use crate::build::{Builder, ENTRIES, present};
+use crate::build::{Builder, ENTRIES, X, present};
 
 #[test]
 fn activations_stay_finite_far_from_zero() {
     let mut b = Builder::new(0);
     let (ids, table) = (b.input(&[30.into()]), b.floats(&[ENTRIES, 8], 1000.0));
     let x = b.look_up(ids, table);
-    for function in [Unary::Tanh, Unary::Erf, Unary::Sigmoid, Unary::Softplus] {
+    for function in [Function::Tanh, Function::Erf, Function::Sigmoid, Function::Softplus] {
         b.activate(x, function);
     }
     b.like(x, Kind::Softmax { x, length: 8.into() });
@@ -24,8 +23,8 @@ fn a_norm_is_accurate_when_its_row_lies_near_800() {
     let mut b = Builder::new(1);
     let (ids, table) = (b.input(&[30.into()]), b.floats(&[ENTRIES, 64], 4.0));
     let x = b.look_up(ids, table);
-    let formula = Formula::Add(Formula::X.into(), Formula::Number(800.0).into());
-    let x = b.like(x, Kind::Activation { x, formula });
+    let formula = Function::Add.of([X, Formula::Number(800.0)]);
+    let x = b.map(formula, [x]);
     let x = b.norm(x);
     b.linear(x, 16);
     b.check(&[&[2]]);
@@ -50,7 +49,7 @@ fn a_constant_row_is_normalised_to_zeros() {
 
 #[test]
 fn a_tiny_result_of_an_activation_is_accurate_enough_to_be_scaled_up() {
-    use Unary::{Erf, Sigmoid, Softplus, Tanh};
+    use Function::{Erf, Sigmoid, Softplus, Tanh};
     let mut b = Builder::new(7);
     let ids = b.input(&[30.into()]);
     let tiny = [(Tanh, 1e-6, 0.0), (Erf, 1e-6, 0.0), (Sigmoid, 2.0, -20.0), (Softplus, 2.0, -20.0)];
@@ -58,9 +57,8 @@ fn a_tiny_result_of_an_activation_is_accurate_enough_to_be_scaled_up() {
     for (function, spread, centre) in tiny.into_iter().chain(at_the_seam) {
         let table = b.floats(&[ENTRIES, 4], spread);
         let x = b.look_up(ids, table);
-        let shifted = Formula::Add(Formula::X.into(), Formula::Number(centre).into());
-        let x =
-            b.like(x, Kind::Activation { x, formula: Formula::Apply(function, shifted.into()) });
+        let shifted = Function::Add.of([X, Formula::Number(centre)]);
+        let x = b.map(function.of([shifted]), [x]);
         b.like(x, Kind::UnitLength { x, floor: 1e-12 });
     }
     b.check(&[&[1]]);
@@ -125,7 +123,7 @@ fn no_dispatch_or_buffer_exceeds_the_default_limits_at_any_batch_that_a_variant_
         assert!(variant.buffers.iter().all(|&size| size <= 128 << 20));
         for length in [1, 5, 512] {
             let dims = [variant.batch.at(&[1, length]), length];
-            let mut counts = variant.dispatches.iter().flat_map(|dispatch| &dispatch.3);
+            let mut counts = variant.dispatches.iter().flat_map(|dispatch| &dispatch.workgroups);
             assert!(counts.all(|count| count.at(&dims) <= 65_535));
         }
     }

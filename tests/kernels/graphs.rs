@@ -1,11 +1,14 @@
 //! Whole models: the two families, and random graphs of every kind of layer.
 
+use oneplan::emit::readable_wgsl;
+use oneplan::schedule::schedule;
 use oneplan_format::Plan;
-use oneplan_layers::scalar::Unary;
 use oneplan_layers::size::Size;
-use oneplan_layers::{BATCH, Condition, Formula, Hidden, Ids, Kind, LayerId, Mask, Role, Test};
+use oneplan_layers::{
+    BATCH, Condition, Formula, Function, Hidden, Ids, Kind, LayerId, MapWeight, Mask, Role, Test,
+};
 
-use crate::build::{Builder, present, unless};
+use crate::build::{Builder, X, present, unless};
 use crate::common::{TOLERANCE, edit_wgsl, flattened, players};
 
 /// An option scorer, with a context of `lengths[0]` and `lengths[1]` options of `lengths[2]`.
@@ -16,7 +19,11 @@ pub fn scorer(b: &mut Builder, width: usize, heads: usize, depth: usize, lengths
     let table = b.floats(&[256, width], 1.0);
     let [context, options] = [(0, length, depth), (1, letters, 1)].map(|(input, period, depth)| {
         let x = b.look_up(inputs[input], table.clone());
-        let x = b.like(x, Kind::AddPositions { x, table: table.clone(), period: period.clone() });
+        let x = b.with(
+            x,
+            Function::Add,
+            MapWeight::Table { table: table.clone(), period: period.clone() },
+        );
         (0..depth).fold(x, |x, _| b.block(x, inputs[input], heads, true))
     });
     let mean =
@@ -27,7 +34,7 @@ pub fn scorer(b: &mut Builder, width: usize, heads: usize, depth: usize, lengths
     let mask = Mask { visible: present(0), causal: false, hidden: Hidden::Replaced(f32::MIN) };
     let read = b.attend(projections, [slots, length], 1, Some(mask));
     let x = b.layer(Kind::Dot { a: projections[0], b: read, scale: 0.1 }, b.rows(read), 1);
-    b.like(x, Kind::Fill { x, kept: present(2), value: f32::MIN });
+    b.fill(x, present(2), f32::MIN);
 }
 
 #[test]
@@ -52,7 +59,7 @@ fn repeated_options_are_reused_and_changed_ones_are_not() {
     calls.push(b.call(&[1, 20, 5, 70]));
     let plan = b.check_calls(&calls);
     assert!(
-        plan.variants.iter().all(|v| v.dispatches.iter().any(|dispatch| dispatch.4 == Some(2)))
+        plan.variants.iter().all(|v| v.dispatches.iter().any(|dispatch| dispatch.when == Some(2)))
     );
 }
 
@@ -71,21 +78,17 @@ fn skipping_tiles_of_padding_changes_no_answer() {
     }
     b.check_calls(&calls);
 
-    // A kernel skips a tile from within a loop over its rows. If it also spoils the memory that
-    // all kernels share, just the calls with padding go wrong.
+    // If a kernel that skips a tile also spoils the memory that all kernels share, just the calls
+    // with padding go wrong.
     let (mut plan, mut files) = b.compile();
     plan.variants.drain(..plan.variants.len() - 1);
     plan.variants[0].probe.samples = vec![(0, 0.0)];
     plan.tolerance = f32::MAX;
-    edit_wgsl(&mut plan, &mut files, |code| {
-        let scratch = code.split_once(":array<vec4f>;").unwrap().0.rsplit('>').next().unwrap();
-        let spoil = format!("for(var n=0u;n<99999;n++){{{scratch}[n]=vec4f(9);}}");
-        let skip = |line: &str| match line.split_once("+1==min(") {
-            Some((a, b)) => format!("{a}+1==min({}", b.replacen('{', &format!("{{{spoil}"), 1)),
-            None => line.into(),
-        };
-        code.lines().map(skip).collect()
-    });
+    let skip = "if row + 1 == min(first + ROWS, end) {";
+    let spoil = format!("{skip} for (var n = 0u; n < 99999; n++) {{ scratch[n] = vec4f(9); }}");
+    let code = readable_wgsl(&schedule(&b.model, &b.options).unwrap()).unwrap();
+    assert!(code.contains(skip));
+    edit_wgsl(&mut plan, &mut files, |_| code.replace(skip, &spoil));
     let mut player = players(&plan, &files).remove(0);
     let mut is_right = |call| {
         let found = flattened(player.run_blocking(call).unwrap());
@@ -150,6 +153,24 @@ fn random(seed: u64) -> (Builder, usize) {
     (graph.b, longest)
 }
 
+/// A smooth formula of two operands, in which roots and divisors keep away from 0.
+fn random_formula(rng: &mut fastrand::Rng, depth: usize) -> Formula {
+    use Function::*;
+    let (choice, number) = (if depth == 0 { 0 } else { rng.u8(..8) }, rng.f32());
+    let mut part = || random_formula(rng, depth - 1);
+    let positive = |x| Add.of([Softplus.of([x]), Formula::Number(0.5)]);
+    match choice {
+        0 => Formula::Operand(usize::from(number < 0.5)),
+        1 => Add.of([part(), Formula::Number(number)]),
+        2 => Mul.of([part(), Tanh.of([part()])]),
+        3 => Max.of([part(), part()]),
+        4 => Sqrt.of([positive(part())]),
+        5 => Reciprocal.of([positive(part())]),
+        6 => Where.of([IsNaN.of([part()]), part(), part()]),
+        _ => Relu.of([part()]),
+    }
+}
+
 struct Graph {
     b: Builder,
     /// The layers with a row for each token.
@@ -183,23 +204,19 @@ impl Graph {
         let peers: Vec<_> = self.tokens.iter().copied().filter(|&y| b.width(y) == own).collect();
         let peer = peers[b.rng.usize(..peers.len())];
         let table = b.floats(&[75, own], 1.0);
-        match b.rng.u8(..15) {
+        match b.rng.u8(..18) {
             0 => b.add(peer, x),
             1 => b.norm(x),
             2 => b.linear(x, width),
             3 => {
                 let hidden = b.linear(x, width * 3);
-                let formula = Formula::Mul(
-                    Formula::X.into(),
-                    Formula::Apply(Unary::Erf, Formula::X.into()).into(),
-                );
-                let hidden = b.like(hidden, Kind::Activation { x: hidden, formula });
+                let hidden = b.map(Function::Mul.of([X, Function::Erf.of([X])]), [hidden]);
                 let branch = b.linear(hidden, own);
                 b.add(branch, peer)
             }
-            4 => b.activate(x, [Unary::Sigmoid, Unary::Tanh, Unary::Softplus][width % 3]),
-            5 => b.like(x, Kind::AddPositions { x, table, period: length }),
-            6 => b.like(x, Kind::Fill { x, kept, value: -2.5 }),
+            4 => b.activate(x, [Function::Sigmoid, Function::Tanh, Function::Softplus][width % 3]),
+            5 => b.with(x, Function::Add, MapWeight::Table { table, period: length }),
+            6 => b.fill(x, kept, -2.5),
             7 => b.like(x, Kind::UnitLength { x, floor: 0.5 }),
             8 => b.layer(Kind::Dot { a: x, b: peer, scale: 1.0 / own as f32 }, b.rows(x), 1),
             9 => b.like(
@@ -215,6 +232,18 @@ impl Graph {
                 let (heads, is_pre_norm) =
                     ([1, 2, 3].into_iter().rfind(|heads| own % heads == 0), b.rng.bool());
                 b.block(x, 0, heads.unwrap(), is_pre_norm)
+            }
+            12 => {
+                let [gate, up] = [(); 2].map(|()| b.linear(x, width));
+                let gate = b.activate(gate, Function::Sigmoid);
+                let hidden = b.map(Function::Mul.of([X, Formula::Operand(1)]), [gate, up]);
+                let (branch, gain) = (b.linear(hidden, own), b.floats(&[own], 1.0));
+                let scaled = b.with(branch, Function::Mul, MapWeight::Vector(gain));
+                b.add(peer, scaled)
+            }
+            13 | 14 => {
+                let formula = random_formula(&mut b.rng, 3);
+                b.map(Function::Add.of([formula, Formula::Operand(1)]), [x, peer])
             }
             _ => self.attention(x, kept),
         }

@@ -6,7 +6,7 @@ use oneplan::recognise::pattern::Pattern;
 
 use crate::common;
 
-const HEAD: &str = "layer add\nrows r\nfeatures c\ntensors a b\n";
+const HEAD: &str = "layer map\nrows r\nfeatures c\ntensors a b\n";
 
 #[test]
 fn a_faulty_pattern_is_named_with_its_line_and_fault() {

@@ -1,166 +1,224 @@
-{#- Attention for some queries of one head. A thread keeps its part of a query and of that query's
-    result in registers, and meets its split of the keys four at a time with a running softmax, so
-    no memory grows with queries times keys. Takes the fields of `schedule::kernel::Attention`. -#}
-{% from "basics" import address, count, entry, holds, quad, repeat, size, skip_unless %}
-{% from "product" import gather, multiply, prefetch %}
+## Attention for a tile of queries of one head. A thread keeps its part of a query and of that
+## query's result in registers. It meets its split of the keys four at a time, with an online
+## softmax, so no memory grows with queries times keys.
+##
+## @param query        The queries, with each head starting on a quad
+## @param key          The keys, likewise
+## @param value        The values, likewise
+## @param heads        How many heads a row has
+## @param runs         How many runs of queries there are, each with its own keys
+## @param queries      The queries in a run
+## @param live         A tile is skipped unless this holds for one of its queries
+## @param keys         The keys in a run
+## @param key_quads    The size of one head of the key
+## @param value_quads  The size of one head of the value
+## @param scale        The factor of every score
+## @param visible      Which keys the mask leaves alone
+## @param is_causal    Whether it also hides the keys after a query
+## @param hidden       What it does to the score of a key that it hides
+## @param tile         How threads share the queries, the keys and a head
+## @param projection   A matrix, if any, of which each head leaves one split-K sum
+## @param out          Where the result goes
+#from "parts/memory" import address, holds, quad, return_unless_live, size
+#from "parts/split_k" import multiply, prefetch, reduce_splits
 
-{% set threads, chunk = tile.queries * tile.splits * tile.parts, 4 * tile.splits * tile.rounds %}
-{% set key_each, value_each = ceil(key_quads, tile.parts), ceil(value_quads, tile.parts) %}
-{# A staged key is followed by its value. The odd pitch puts the splits in different banks. #}
-{% set pitch = key_quads + value_quads + 1 %}
-{% set is_merged = tile.splits > 1 or projection %}
-{% set rooms = [threads, chunk * pitch + chunk // 4 if tile.is_staged else 0,
-    tile.queries * tile.splits * value_quads if is_merged else 0,
-    tile.queries * projection.tile.span * projection.tile.splits if projection else 0] %}
+#set threads, chunk = tile.queries * tile.splits * tile.parts, 4 * tile.splits * tile.rounds
+#set merges = tile.splits > 1 or projection
+#set smem_sizes = [
+    threads,
+    chunk * (key_quads + value_quads + 1) + chunk // 4 if tile.is_staged else 0,
+    tile.queries * tile.splits * value_quads if merges else 0,
+    tile.queries * projection.tile.span * projection.tile.splits if projection else 0,
+]
 
-{% macro feature(tensor, row, quads) -%}
-{{ quad(tensor, row, "group.x * " ~ quads ~ " + " ~ ("min(column, " ~ (quads - 1) ~ ")" if quads % tile.parts else "column")) }}
-{%- endmacro %}
+## The quad at `column` of this workgroup's head.
+#macro of_head(tensor, row, quads)
+    scratch[{{ address(tensor, row, "group.x") }} * {{ quads }} + min(column, {{ quads }} - 1)]
+#endmacro
 
-{# Of the four keys from `position` on: 1 if it is visible, 0 if it is hidden, -1 past the end. #}
-{% macro judge(position) %}
+## Of the four keys from `position` on: 1 if it is visible, 0 if it is hidden, -1 past the end.
+#macro read_mask(position)
 var flags: array<f32, 4>;
-{% call repeat("j", 4) %}
+for (var j = 0u; j < 4; j++) {
     let row = run * keys + min({{ position }} + j, keys - 1);
     flags[j] = select(-1, f32({{ holds(visible, "row") }}), {{ position }} + j < keys);
-{% endcall %}
-var states = vec4f(flags[0], flags[1], flags[2], flags[3]);
-{% endmacro %}
+}
+var mask = vec4f(flags[0], flags[1], flags[2], flags[3]);
+#endmacro
 
-{# Runs the caller for each of the four keys and each of this thread's `each` columns. #}
-{% macro features(each) %}
-{% set body = caller() %}
-{% call repeat("j", 4) %}{% call repeat("i", each) %}
-    let column = i * {{ tile.parts }} + part;
-    {{ body }}
-{% endcall %}{% endcall %}
-{% endmacro %}
+## Runs the caller for each of the four keys, and each of this thread's `each` columns.
+#macro for_each_feature(each)
+for (var j = 0u; j < 4; j++) {
+    #if not tile.is_staged
+    let row = run * keys + min(start + line + j, keys - 1);
+    #endif
+    for (var i = 0u; i < {{ each }}; i++) {
+        let column = i * PARTS + part;
+        {{ caller() }}
+    }
+}
+#endmacro
 
-{% call entry(threads, rooms | max, when) %}
+var<workgroup> {{ name }}_smem: array<vec4f, {{ smem_sizes | max }}>;
+
+@compute @workgroup_size({{ threads }})
+fn {{ name }}(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+    const THREADS = {{ threads }};
+    const ROWS = {{ tile.queries }};
+    const SPLITS = {{ tile.splits }};
+    const PARTS = {{ tile.parts }};
+    const ROUNDS = {{ tile.rounds }};
+    const CHUNK = {{ chunk }};
+    const KEY_QUADS = {{ key_quads }};
+    const VALUE_QUADS = {{ value_quads }};
+    const KEY_EACH = (KEY_QUADS + PARTS - 1) / PARTS;
+    const VALUE_EACH = (VALUE_QUADS + PARTS - 1) / PARTS;
+    let smem = &{{ name }}_smem;
+    {{ arguments }}
     let queries = {{ size(queries) }};
     let keys = {{ size(keys) }};
-    let tiles = (queries + {{ tile.queries - 1 }}) / {{ tile.queries }};
+    let tiles = (queries + ROWS - 1) / ROWS;
     let run = group.y / tiles;
     if run >= {{ size(runs) }} || group.x >= {{ heads }} { return; }
-    let first = run * queries + group.y % tiles * {{ tile.queries }};
+    let first = run * queries + group.y % tiles * ROWS;
     let end = run * queries + queries;
-    {{ skip_unless(live, tile.queries) }}
+    {{ return_unless_live(live) }}
 
-    let part = thread % {{ tile.parts }};
-    let team = thread / {{ tile.parts }} % {{ tile.queries }};
-    let split = thread / {{ tile.parts * tile.queries }};
-    var xs: array<vec4f, {{ key_each }}>;
-    {% call repeat("i", key_each) %}
-        let column = i * {{ tile.parts }} + part;
-        xs[i] = {{ feature(query, "min(first + team, end - 1)", key_quads) }};
-        {% if key_quads % tile.parts %}if column >= {{ key_quads }} { xs[i] = vec4f(); }{% endif %}
-    {% endcall %}
-    {% if projection %}{{ prefetch("ws", projection, "group.x * " ~ value_quads, 0) }}{% endif %}
+    let part = thread % PARTS;
+    let own_row = first + thread / PARTS % ROWS;
+    let split = thread / (PARTS * ROWS);
+    var query: array<vec4f, KEY_EACH>;
+    for (var i = 0u; i < KEY_EACH; i++) {
+        let column = i * PARTS + part;
+        query[i] = {{ of_head(query, "min(own_row, end - 1)", "KEY_QUADS") }};
+        if KEY_QUADS % PARTS > 0 && column >= KEY_QUADS { query[i] = vec4f(); }
+    }
+    #if projection
+    {{ prefetch("weights", projection, "group.x * VALUE_QUADS", 0) }}
+    #endif
 
-    var peak = vec4f({{ lowest }});
-    var total = vec4f();
-    var sums: array<vec4f, {{ value_each }}>;
-    for (var start = 0u; start < keys; start += {{ chunk }}) {
-        {% if tile.is_staged %}
-            {% set each = ceil(chunk * (pitch - 1), threads) %}
-            var fetched: array<vec4f, {{ each }}>;
-            {% call repeat("i", each) %}
-                let at = i * {{ threads }} + thread;
-                let row = run * keys + min(start + at / {{ pitch - 1 }}, keys - 1);
-                let column = at % {{ pitch - 1 }};
-                fetched[i] = scratch[select(
-                    {{ address(value, "row", "group.x * " ~ value_quads ~ " + column") }} - {{ key_quads }},
-                    {{ address(key, "row", "group.x * " ~ key_quads ~ " + column") }}, column < {{ key_quads }})];
-            {% endcall %}
-            {{ judge("start + thread * 4") }}
-            workgroupBarrier();
-            {% call repeat("i", each) %}
-                let at = i * {{ threads }} + thread;
-                if at < {{ chunk * (pitch - 1) }} { pool[at + at / {{ pitch - 1 }}] = fetched[i]; }
-            {% endcall %}
-            if thread < {{ chunk // 4 }} { pool[{{ chunk * pitch }} + thread] = states; }
-            workgroupBarrier();
-        {% endif %}
+    var running_max = vec4f(LOWEST);
+    var running_sum = vec4f();
+    var sums: array<vec4f, VALUE_EACH>;
+    for (var start = 0u; start < keys; start += CHUNK) {
+        #if tile.is_staged
+        // A staged key is followed by its value. The odd pitch puts the splits in different banks.
+        const PAIR = KEY_QUADS + VALUE_QUADS;
+        const PITCH = PAIR + 1;
+        const FETCHES = (CHUNK * PAIR + THREADS - 1) / THREADS;
+        var fetched: array<vec4f, FETCHES>;
+        for (var i = 0u; i < FETCHES; i++) {
+            let at = i * THREADS + thread;
+            let row = run * keys + min(start + at / PAIR, keys - 1);
+            let column = at % PAIR;
+            let in_key = {{ address(key, "row", "group.x * KEY_QUADS + column") }};
+            let in_value = {{ address(value, "row", "group.x * VALUE_QUADS + column") }} - KEY_QUADS;
+            fetched[i] = scratch[select(in_value, in_key, column < KEY_QUADS)];
+        }
+        {{ read_mask("start + thread * 4") }}
+        workgroupBarrier();
+        for (var i = 0u; i < FETCHES; i++) {
+            let at = i * THREADS + thread;
+            if at < CHUNK * PAIR { smem[at + at / PAIR] = fetched[i]; }
+        }
+        if thread < CHUNK / 4 { smem[CHUNK * PITCH + thread] = mask; }
+        workgroupBarrier();
+        #endif
 
-        {{ count("turn", tile.rounds) }} {
-            let line = (turn * {{ tile.splits }} + split) * 4;
-            {% if tile.is_staged %}
-                var states = pool[{{ chunk * pitch }} + line / 4];
-                {% set a_key = "pool[(line + j) * " ~ pitch ~ " + column]" %}
-                {% set a_value = "pool[(line + j) * " ~ pitch ~ " + " ~ key_quads ~ " + column]" %}
-            {% else %}
-                {% set row = "(run * keys + min(start + line + j, keys - 1))" %}
-                {% set a_key, a_value = feature(key, row, key_quads), "fetched[j][i]" %}
-                var fetched: array<array<vec4f, {{ value_each }}>, 4>;
-                {% call features(value_each) %}fetched[j][i] = {{ feature(value, row, value_quads) }};{% endcall %}
-                {{ judge("start + line") }}
-            {% endif %}
-            {% if is_causal %}
-                let is_later = start + line + vec4u(0, 1, 2, 3) > vec4u(first + team - run * queries);
-                states = select(states, min(states, vec4f()), is_later);
-            {% endif %}
-            let seen = states > vec4f({{ 0 if hidden.kind == "excluded" else -1 }});
-            {% if tile.is_staged %}if !any(seen) { continue; }{% endif %}
+        for (var turn = 0u; turn < ROUNDS; turn++) {
+            let line = (turn * SPLITS + split) * 4;
+            #if tile.is_staged
+            var mask = smem[CHUNK * PITCH + line / 4];
+            #else
+            var values: array<array<vec4f, VALUE_EACH>, 4>;
+            #call for_each_feature("VALUE_EACH")
+                values[j][i] = {{ of_head(value, "row", "VALUE_QUADS") }};
+            #endcall
+            {{ read_mask("start + line") }}
+            #endif
+            #if is_causal
+            let is_later = start + line + vec4u(0, 1, 2, 3) > vec4u(own_row - run * queries);
+            mask = select(mask, min(mask, vec4f()), is_later);
+            #endif
+            let counts = mask > vec4f({{ 0 if hidden.kind == "excluded" else -1 }});
+            #if tile.is_staged
+            if !any(counts) { continue; }
+            #endif
 
             var products = array(vec4f(), vec4f(), vec4f(), vec4f());
-            {% call features(key_each) %}products[j] = fma(xs[i], {{ a_key }}, products[j]);{% endcall %}
-            var v = vec4f(1) * mat4x4f(products[0], products[1], products[2], products[3]);
-            {% if tile.parts > 1 %}
-                if start > 0 { workgroupBarrier(); }
-                pool[thread] = v;
-                workgroupBarrier();
-                v = vec4f();
-                {{ count("i", tile.parts) }} { v += pool[thread - part + i]; }
-            {% endif %}
-            v *= {{ scale | literal }};
-            {% if hidden.kind == "replaced" %}v = select(vec4f({{ hidden.score | literal }}), v, states > vec4f());
-            {% elif hidden.kind == "shifted" %}v += select(vec4f({{ hidden.score | literal }}), vec4f(), states > vec4f());
-            {% endif %}
+            #call for_each_feature("KEY_EACH")
+                let key = {{ "smem[(line + j) * PITCH + column]" if tile.is_staged else of_head(key, "row", "KEY_QUADS") }};
+                products[j] = fma(query[i], key, products[j]);
+            #endcall
+            var scores = vec4f(1) * mat4x4f(products[0], products[1], products[2], products[3]);
+            #if tile.parts > 1
+            if start > 0 { workgroupBarrier(); }
+            smem[thread] = scores;
+            workgroupBarrier();
+            scores = vec4f();
+            for (var i = 0u; i < PARTS; i++) { scores += smem[thread - part + i]; }
+            #endif
+            scores *= {{ scale | literal }};
+            #if hidden.kind == "replaced"
+            scores = select(vec4f({{ hidden.score | literal }}), scores, mask > vec4f());
+            #elif hidden.kind == "shifted"
+            scores += select(vec4f({{ hidden.score | literal }}), vec4f(), mask > vec4f());
+            #endif
 
-            v = select(peak, v, seen);
-            let top = max(peak, vec4f(max(max(v.x, v.y), max(v.z, v.w))));
-            let fade = weigh(peak, top).x;
-            let chances = select(vec4f(), weigh(v, top), seen);
-            peak = top;
-            total = total * fade + chances;
-            {% call repeat("i", value_each) %}sums[i] *= fade;{% endcall %}
-            {% call features(value_each) %}sums[i] = fma({{ a_value }}, vec4f(chances[j]), sums[i]);{% endcall %}
+            // The online softmax: what has been summed so far is rescaled to the new maximum.
+            scores = select(running_max, scores, counts);
+            let new_max = max(running_max, vec4f(max(max(scores.x, scores.y), max(scores.z, scores.w))));
+            let rescale = exp_below(running_max, new_max).x;
+            let shares = select(vec4f(), exp_below(scores, new_max), counts);
+            running_max = new_max;
+            running_sum = running_sum * rescale + shares;
+            for (var i = 0u; i < VALUE_EACH; i++) { sums[i] *= rescale; }
+            #call for_each_feature("VALUE_EACH")
+                let value = {{ "smem[(line + j) * PITCH + KEY_QUADS + column]" if tile.is_staged else "values[j][i]" }};
+                sums[i] = fma(value, vec4f(shares[j]), sums[i]);
+            #endcall
         }
     }
 
-    var whole = dot(total, vec4f(1));
-    var top = peak;
-    {% if tile.splits > 1 %}
-        workgroupBarrier();
-        pool[thread] = vec4f(peak.xyz, whole);
-        workgroupBarrier();
-        {% set other = "pool[thread % " ~ tile.parts * tile.queries ~ " + i * " ~ tile.parts * tile.queries ~ "]" %}
-        {{ count("i", tile.splits) }} { top = max(top, {{ other }}.xxxx); }
-        whole = 0;
-        {{ count("i", tile.splits) }} { whole += weigh({{ other }}, top).x * {{ other }}.w; }
-    {% endif %}
-    // The peak's own weight is 1, so a smaller total means that no key was seen.
-    let share = weigh(peak, top).x / max(whole, .5);
-    {% if is_merged %}workgroupBarrier();{% endif %}
-    {% call repeat("i", value_each) %}
-        let column = i * {{ tile.parts }} + part;
-        if column < {{ value_quads }} && first + team < end {
-            {% if is_merged %}pool[thread / {{ tile.parts }} * {{ value_quads }} + column]
-            {% else %}{{ feature(out, "(first + team)", value_quads) }}{% endif %} = sums[i] * share;
-        }
-    {% endcall %}
-
-    {% if is_merged %}
+    var whole_sum = dot(running_sum, vec4f(1));
+    var whole_max = running_max;
+    #if tile.splits > 1
+    // Each split learns the maximum and the sum over all splits.
     workgroupBarrier();
-    {% call gather(tile.queries, value_quads, tile.splits, threads, 0) %}
-        {{ "pool[at]" if projection else feature(out, "row", value_quads) }} = v;
-    {% endcall %}
-    {% endif %}
+    smem[thread] = vec4f(running_max.xyz, whole_sum);
+    workgroupBarrier();
+    let peers = thread % (PARTS * ROWS);
+    for (var i = 0u; i < SPLITS; i++) { whole_max = max(whole_max, smem[peers + i * (PARTS * ROWS)].xxxx); }
+    whole_sum = 0;
+    for (var i = 0u; i < SPLITS; i++) {
+        let peer = smem[peers + i * (PARTS * ROWS)];
+        whole_sum += exp_below(peer, whole_max).x * peer.w;
+    }
+    #endif
+    // The maximum's own share is 1, so a smaller sum means that no key counted.
+    let factor = exp_below(running_max, whole_max).x / max(whole_sum, .5);
+    #if merges
+    workgroupBarrier();
+    #endif
+    for (var i = 0u; i < VALUE_EACH; i++) {
+        let column = i * PARTS + part;
+        if column < VALUE_QUADS && own_row < end {
+            {{ "smem[thread / PARTS * VALUE_QUADS + column]" if merges else of_head(out, "own_row", "VALUE_QUADS") }} = sums[i] * factor;
+        }
+    }
 
-    {% if projection %}
-    {% call multiply("ws", projection, threads, 0, "group.x * " ~ value_quads, 0) %}{% endcall %}
-    {% call gather(tile.queries, projection.tile.span, projection.tile.splits, threads, 0) %}
-        {{ quad(out, "row", "column + group.x * " ~ projection.tile.span) }} = v;
-    {% endcall %}
-    {% endif %}
-{% endcall %}
+    #if merges
+    workgroupBarrier();
+    #call reduce_splits("VALUE_QUADS", "SPLITS")
+        {{ "smem[at]" if projection else of_head(out, "row", "VALUE_QUADS") }} = v;
+    #endcall
+    #endif
+
+    #if projection
+    // This head times its rows of the next matrix.
+    {{ multiply("weights", projection, "group.x * VALUE_QUADS", 0) }}
+    #call reduce_splits(projection.tile.span, projection.tile.splits)
+        scratch[{{ address(out, "row", "column") }} + group.x * {{ projection.tile.span }}] = v;
+    #endcall
+    #endif
+}

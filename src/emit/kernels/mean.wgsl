@@ -1,28 +1,42 @@
-{#- The mean of a long run of rows, for some of its columns.
-    Takes `mean`, `runs`, `quads`, `tile` and `out`. -#}
-{% from "basics" import entry, quad, size %}
-{% from "steps" import add_member %}
+## The mean of a long run of rows, for some of its columns.
+##
+## @param mean   The rows, and which of them count
+## @param runs   How many means there are
+## @param quads  The width of a row
+## @param tile   How threads share the rows and columns
+## @param out    Where the means go
+#from "parts/memory" import quad, size
+#from "parts/program" import add_to_mean
 
-{% set threads = tile.span * tile.splits %}
-{% call entry(threads, 2 * threads, when) %}
-    let row = group.y;
-    if row >= {{ size(runs) }} { return; }
-    let column = min(group.x * {{ tile.span }} + thread % {{ tile.span }}, {{ quads - 1 }});
+#set threads = tile.span * tile.splits
+var<workgroup> {{ name }}_smem: array<vec4f, {{ 2 * threads }}>;
+
+@compute @workgroup_size({{ threads }})
+fn {{ name }}(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+    const THREADS = {{ threads }};
+    const SPAN = {{ tile.span }};
+    const SPLITS = {{ tile.splits }};
+    const QUADS = {{ quads }};
+    let smem = &{{ name }}_smem;
+    {{ arguments }}
+    let run = group.y;
+    if run >= {{ size(runs) }} { return; }
+    let column = min(group.x * SPAN + thread % SPAN, QUADS - 1);
 
     var total = vec4f();
     var counted = 0f;
-    for (var position = thread / {{ tile.span }}; position < {{ size(mean.taken) }}; position += {{ tile.splits }}) {
-        {{ add_member(mean, "row") }}
+    for (var position = thread / SPAN; position < {{ size(mean.taken) }}; position += SPLITS) {
+        {{ add_to_mean(mean) }}
     }
-    pool[thread] = total;
-    pool[{{ threads }} + thread] = vec4f(counted);
+    smem[thread] = total;
+    smem[THREADS + thread] = vec4f(counted);
     workgroupBarrier();
 
-    if thread < {{ tile.span }} && group.x * {{ tile.span }} + thread < {{ quads }} {
-        for (var other = thread + {{ tile.span }}; other < {{ threads }}; other += {{ tile.span }}) {
-            total += pool[other];
-            counted += pool[{{ threads }} + other].x;
+    if thread < SPAN && group.x * SPAN + thread < QUADS {
+        for (var other = thread + SPAN; other < THREADS; other += SPAN) {
+            total += smem[other];
+            counted += smem[THREADS + other].x;
         }
-        {{ quad(out, "row", "column") }} = total / max(counted, {{ mean.floor | literal }});
+        {{ quad(out, "run", "column") }} = total / max(counted, {{ mean.floor | literal }});
     }
-{% endcall %}
+}

@@ -1,11 +1,21 @@
-{#- The bindings and functions that kernels share. Those that none uses are left out.
-    Takes `pages`, the number of weight buffers that every kernel binds. -#}
+## The constants, bindings and functions that kernels share. Minifying drops those that none uses.
+##
+## @param pages         How many buffers of weights every kernel binds
+## @param page_units    The units of 16 bytes in a full one
+## @param header_words  The words of the call buffer that come before its inputs
+## @param half_scale    What weights are multiplied by before they are held in f16
 
+const PAGE_UNITS = {{ page_units }};
+const HEADER_WORDS = {{ header_words }};
+const HALF_SCALE = {{ half_scale | literal }};
+const LOWEST = -3.4028234e38f;
+
+// The size of each dimension, and in the last word a bit for each input that has changed.
 @group(0) @binding(0) var<uniform> header: array<vec4u, 4>;
 @group(0) @binding(1) var<uniform> arguments: array<vec4u, 16>;
-{% for page in range(pages) %}
+#for page in range(pages)
 @group(0) @binding({{ 2 + page }}) var<storage> page{{ page }}: array<vec4u>;
-{% endfor %}
+#endfor
 @group(0) @binding({{ 2 + pages }}) var<storage, read_write> packed: array<vec4u>;
 @group(0) @binding({{ 2 + pages }}) var<storage> inputs: array<i32>;
 @group(0) @binding({{ 3 + pages }}) var<storage, read_write> scratch: array<vec4f>;
@@ -16,7 +26,8 @@ fn argument(i: u32) -> u32 {
     return dot(arguments[i / 4], vec4u(component(i % 4)));
 }
 
-fn running_sum(last: u32, step: u32) -> u32 {
+// An argument that each job gives as its difference from the job before.
+fn summed_argument(last: u32, step: u32) -> u32 {
     var total = 0u;
     for (var i = last % step; i <= last; i += step) { total += argument(i); }
     return total;
@@ -28,13 +39,13 @@ fn floats(v: vec4u) -> vec4f {
 
 fn halves(v: vec4u, i: u32) -> vec4f {
     let pair = select(v.xy, v.zw, i % 2 == 1);
-    return vec4f(unpack2x16float(pair.x), unpack2x16float(pair.y)) * (1 / {{ half_scale }});
+    return vec4f(unpack2x16float(pair.x), unpack2x16float(pair.y)) * (1 / HALF_SCALE);
 }
 
 // The bits that `halves` reads. Below 2^-14, f16 counts in steps of 2^-24.
 fn to_half(x: f32) -> u32 {
     let rounded = select(x, round(x * 16777216) / 16777216, abs(x) < 1. / 16384);
-    return pack2x16float(vec2f(rounded * {{ half_scale }}, 0));
+    return pack2x16float(vec2f(rounded * HALF_SCALE, 0));
 }
 
 // An f16 of the model's file. Unpacking may flush a subnormal one to zero.
@@ -67,19 +78,46 @@ fn trim(v: vec4f, column: u32, width: u32) -> vec4f {
     return select(vec4f(), v, column * 4 + vec4u(0, 1, 2, 3) < vec4u(width));
 }
 
-fn tally(v: vec4f) -> vec4f {
+fn sum_and_squares(v: vec4f) -> vec4f {
     return vec4f(dot(v, vec4f(1)), dot(v, v), 0, 0);
 }
 
-// A row's mean and inverse deviation, from the tally of its distances to `origin`. An origin from
+// A row's mean and inverse deviation, from the sums of its distances to `pivot`. A pivot from
 // the row itself keeps the subtraction accurate, however far from zero the row lies.
-fn moments(total: vec4f, origin: f32, epsilon: f32) -> vec2f {
-    return vec2f(origin + total.x, inverseSqrt(max(total.y - total.x * total.x, 0) + epsilon));
+fn moments_of(total: vec4f, pivot: f32, epsilon: f32) -> vec2f {
+    return vec2f(pivot + total.x, inverseSqrt(max(total.y - total.x * total.x, 0) + epsilon));
 }
 
-// `exp(v - peak)`. Halving first keeps the distance between any two floats finite.
-fn weigh(v: vec4f, peak: vec4f) -> vec4f {
-    return exp(2 * max(v * .5 - peak * .5, vec4f(-60)));
+fn normalised(v: vec4f, moments: vec2f, gain: vec4f, shift: vec4f) -> vec4f {
+    return (v - moments.x) * moments.y * gain + shift;
+}
+
+// `exp(v - top)`. Halving first keeps the distance between any two floats finite.
+fn exp_below(v: vec4f, top: vec4f) -> vec4f {
+    return exp(2 * max(v * .5 - top * .5, vec4f(-60)));
+}
+
+// The functions of a map's formula.
+
+fn max_of(a: vec4f, b: vec4f) -> vec4f {
+    return max(a, b);
+}
+
+fn where_of(truth: vec4f, then: vec4f, otherwise: vec4f) -> vec4f {
+    return select(otherwise, then, truth != vec4f());
+}
+
+// By its bits, since a driver may take `v != v` to be false.
+fn isnan_of(v: vec4f) -> vec4f {
+    return vec4f((bitcast<vec4u>(v) & vec4u(0x7fffffff)) > vec4u(0x7f800000));
+}
+
+fn reciprocal_of(v: vec4f) -> vec4f {
+    return 1 / v;
+}
+
+fn sqrt_of(v: vec4f) -> vec4f {
+    return sqrt(v);
 }
 
 fn relu_of(v: vec4f) -> vec4f {

@@ -1,43 +1,68 @@
-{#- A few rows times a slice of one matrix, and perhaps that times a second one.
-    Takes `rows`, `first`, `bias`, `then`, `second` and `out`. -#}
-{% from "basics" import entry, quad, size %}
-{% from "prepare" import prepare %}
-{% from "product" import gather, multiply, prefetch %}
-{% from "steps" import apply %}
-{% from "weights" import vector %}
+## A few rows times a slice of one matrix, and perhaps that times a second one.
+##
+## @param prologue  The rows, with any norm
+## @param product   The first matrix, and how threads share its slice
+## @param bias      Its bias
+## @param epilogue  The program that each quad of the first product goes through
+## @param second    The second matrix, if any. Each slice leaves one split-K sum of it
+## @param out       Where the last product goes
+#from "parts/memory" import address, quad, size
+#from "parts/program" import program
+#from "parts/prologue" import run_prologue
+#from "parts/split_k" import multiply, prefetch, reduce_splits
+#from "parts/weights" import vector
 
-{% set tile, span = rows.tile, first.tile.span %}
-{% set widths = [first.tile.depth + tile.lanes, span * first.tile.splits,
-    second.tile.span * second.tile.splits if second else 0] %}
-{# Whether a thread finishes only one column, and so can fetch its bias at the start. #}
-{% set has_one_column = tile.threads % span == 0 or tile.rows * span <= tile.threads %}
-{% call entry(tile.threads, tile.rows * (widths | max), when) %}
-    let first = group.y * {{ tile.rows }};
-    let end = {{ size(rows.count) }};
+#set tile, threads, span = prologue.tile, prologue.tile.threads, product.tile.span
+#set smem_widths = [
+    product.tile.depth + tile.lanes,
+    span * product.tile.splits,
+    second.tile.span * second.tile.splits if second else 0,
+]
+## A thread that finishes only one column can fetch its bias at the start.
+#set prefetches_bias = threads % span == 0 or tile.rows * span <= threads
+var<workgroup> {{ name }}_smem: array<vec4f, {{ tile.rows * (smem_widths | max) }}>;
+
+@compute @workgroup_size({{ threads }})
+fn {{ name }}(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+    const THREADS = {{ threads }};
+    const ROWS = {{ tile.rows }};
+    let smem = &{{ name }}_smem;
+    {{ arguments }}
+    let first = group.y * ROWS;
+    let end = {{ size(prologue.rows) }};
     let left = group.x * {{ span }};
-    if first >= end || left >= {{ first.quads }} { return; }
+    if first >= end || left >= {{ product.quads }} { return; }
 
-    {% if has_one_column %}let bias = {{ vector(bias, "min(left + thread % " ~ span ~ ", " ~ first.quads ~ " - 1)") }};{% endif %}
-    {% call prepare(rows) %}pool[at] = v;{% endcall %}
-    {{ prefetch("ws", first, 0, "left") }}
+    #if prefetches_bias
+    let own_column = min(left + thread % {{ span }}, {{ product.quads }} - 1);
+    let bias = {{ vector(bias, "own_column") }};
+    #endif
 
-    {% call multiply("ws", first, tile.threads, 0, 0, "left") %}
-        {% if second %}{{ prefetch("later", second, "left", 0) }}{% endif %}
-    {% endcall %}
-    {% call gather(tile.rows, span, first.tile.splits, tile.threads, 0) %}
+    // The prologue leaves the rows in workgroup memory.
+    #call run_prologue(prologue)
+        smem[at] = v;
+    #endcall
+
+    // The product with this workgroup's slice of the matrix, and its epilogue.
+    {{ prefetch("weights", product, 0, "left") }}
+    {{ multiply("weights", product, 0, "left", meanwhile=prefetch("second", second, "left", 0) if second else "") }}
+    #call reduce_splits(span, product.tile.splits)
         column += left;
-        {% if second and first.is_ragged %}pool[at] = vec4f();{% endif %}
-        {% if first.is_ragged %}if column < {{ first.quads }}{% endif %} {
-            v += {{ "bias" if has_one_column else vector(bias, "column") }};
-            {{ apply(then) }}
-            {{ "pool[at]" if second else quad(out, "row", "column") }} = v;
+        #if second and product.is_ragged
+        smem[at] = vec4f();
+        #endif
+        if {% if product.is_ragged %}column < {{ product.quads }}{% else %}true{% endif %} {
+            v += {{ "bias" if prefetches_bias else vector(bias, "column") }};
+            {{ program(epilogue) }}
+            {{ "smem[at]" if second else quad(out, "row", "column") }} = v;
         }
-    {% endcall %}
+    #endcall
 
-    {% if second %}
-    {% call multiply("later", second, tile.threads, 0, "left", 0) %}{% endcall %}
-    {% call gather(tile.rows, second.tile.span, second.tile.splits, tile.threads, 0) %}
-        {{ quad(out, "row", "column + group.x * " ~ second.tile.span) }} = v;
-    {% endcall %}
-    {% endif %}
-{% endcall %}
+    #if second
+    // That slice times its rows of the second matrix.
+    {{ multiply("second", second, "left", 0) }}
+    #call reduce_splits(second.tile.span, second.tile.splits)
+        scratch[{{ address(out, "row", "column") }} + group.x * {{ second.tile.span }}] = v;
+    #endcall
+    #endif
+}

@@ -182,7 +182,7 @@ fn substituted(expr: &Expr, written: &BTreeMap<&String, Expr>) -> Expr {
     match expr {
         Expr::Literal(_) => expr.clone(),
         Expr::Slot(slot) => written.get(&slot.name).unwrap_or(expr).clone(),
-        Expr::Apply(operation, _) => Expr::Apply(operation.clone(), operands()),
+        Expr::Apply(function, _) => Expr::Apply(*function, operands()),
         Expr::Along(runner, axis, _) => Expr::Along(*runner, axis.clone(), operands()),
     }
 }

@@ -7,6 +7,7 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use include_dir::{Dir, include_dir};
+use oneplan_layers::Function;
 use oneplan_layers::scalar::Unary;
 
 use crate::tidy::Operation;
@@ -28,7 +29,7 @@ pub enum Expr {
     Literal(f64),
     /// Something that a match binds. While a file is being checked it may also be a definition.
     Slot(Slot),
-    Apply(Operation, Vec<Expr>),
+    Apply(Function, Vec<Expr>),
     /// An operator that runs along an axis. A pick has its index as a second operand.
     Along(Runner, String, Vec<Expr>),
 }
@@ -79,17 +80,35 @@ const RUNNERS: [(&str, Runner); 5] = [
 ];
 
 /// Each function's name, meaning and number of operands.
-static FUNCTIONS: [(&str, Operation, usize); 9] = [
-    ("where", Operation::Select, 3),
-    ("max", Operation::Max, 2),
-    ("erf", Operation::Apply(Unary::Erf), 1),
-    ("isnan", Operation::Apply(Unary::IsNaN), 1),
-    ("relu", Operation::Apply(Unary::Relu), 1),
-    ("sigmoid", Operation::Apply(Unary::Sigmoid), 1),
-    ("softplus", Operation::Apply(Unary::Softplus), 1),
-    ("sqrt", Operation::Apply(Unary::Sqrt), 1),
-    ("tanh", Operation::Apply(Unary::Tanh), 1),
+const FUNCTIONS: [(&str, Function, usize); 9] = [
+    ("where", Function::Where, 3),
+    ("max", Function::Max, 2),
+    ("erf", Function::Erf, 1),
+    ("isnan", Function::IsNaN, 1),
+    ("relu", Function::Relu, 1),
+    ("sigmoid", Function::Sigmoid, 1),
+    ("softplus", Function::Softplus, 1),
+    ("sqrt", Function::Sqrt, 1),
+    ("tanh", Function::Tanh, 1),
 ];
+
+/// What the tidy graph calls a function.
+pub fn operation_of(function: Function) -> Operation {
+    match function {
+        Function::Add => Operation::Add,
+        Function::Mul => Operation::Mul,
+        Function::Max => Operation::Max,
+        Function::Where => Operation::Select,
+        Function::Erf => Operation::Apply(Unary::Erf),
+        Function::IsNaN => Operation::Apply(Unary::IsNaN),
+        Function::Reciprocal => Operation::Apply(Unary::Reciprocal),
+        Function::Relu => Operation::Apply(Unary::Relu),
+        Function::Sigmoid => Operation::Apply(Unary::Sigmoid),
+        Function::Softplus => Operation::Apply(Unary::Softplus),
+        Function::Sqrt => Operation::Apply(Unary::Sqrt),
+        Function::Tanh => Operation::Apply(Unary::Tanh),
+    }
+}
 
 /// The patterns that are built into the compiler, in order of name.
 pub fn built_in() -> &'static [Pattern] {
@@ -138,7 +157,7 @@ impl Expr {
     /// The operands of a product, however they are bracketed.
     pub fn factors(&self) -> Vec<&Self> {
         match self {
-            Self::Apply(Operation::Mul, operands) => {
+            Self::Apply(Function::Mul, operands) => {
                 operands.iter().flat_map(Self::factors).collect()
             }
             _ => vec![self],

@@ -1,6 +1,6 @@
 //! The syntax of one line of a pattern file.
 
-use oneplan_layers::scalar::Unary;
+use oneplan_layers::Function;
 use winnow::Parser;
 use winnow::ascii::{digit1, space0};
 use winnow::combinator::{alt, delimited, eof, opt, preceded, repeat, separated, terminated};
@@ -8,7 +8,6 @@ use winnow::error::EmptyError;
 use winnow::token::{one_of, take_while};
 
 use super::{Expr, FUNCTIONS, RUNNERS, Runner, Slot};
-use crate::tidy::Operation;
 
 /// This also bounds how deeply an expression can nest.
 const MOST_CHARACTERS: usize = 200;
@@ -43,9 +42,9 @@ fn sum(input: &mut &str) -> Parsed<Expr> {
     while let Some(operator) = opt(alt((sign('+'), sign('-')))).parse_next(input)? {
         let mut right = product(input)?;
         if operator == '-' {
-            right = Expr::Apply(Operation::Mul, vec![Expr::Literal(-1.0), right]);
+            right = Expr::Apply(Function::Mul, vec![Expr::Literal(-1.0), right]);
         }
-        left = Expr::Apply(Operation::Add, vec![left, right]);
+        left = Expr::Apply(Function::Add, vec![left, right]);
     }
     Ok(left)
 }
@@ -55,9 +54,9 @@ fn product(input: &mut &str) -> Parsed<Expr> {
     while let Some(operator) = opt(alt((sign('*'), sign('/')))).parse_next(input)? {
         let mut right = factor(input)?;
         if operator == '/' {
-            right = Expr::Apply(Operation::Apply(Unary::Reciprocal), vec![right]);
+            right = Expr::Apply(Function::Reciprocal, vec![right]);
         }
-        left = Expr::Apply(Operation::Mul, vec![left, right]);
+        left = Expr::Apply(Function::Mul, vec![left, right]);
     }
     Ok(left)
 }
@@ -77,10 +76,10 @@ fn factor(input: &mut &str) -> Parsed<Expr> {
         let fits = operands.len() == 1 + usize::from(*runner == Runner::Pick);
         return fits.then_some(Expr::Along(*runner, axis, operands)).ok_or(EmptyError);
     }
-    if let Some((_, operation, count)) = FUNCTIONS.iter().find(|(name, ..)| *name == slot.name) {
+    if let Some((_, function, count)) = FUNCTIONS.iter().find(|(name, ..)| *name == slot.name) {
         let operands = separated(*count, sum, sign(','));
         return Ok(Expr::Apply(
-            operation.clone(),
+            *function,
             delimited(sign('('), operands, sign(')')).parse_next(input)?,
         ));
     }

@@ -1,76 +1,82 @@
-//! Attention, with the projection that follows it.
+//! Jobs for attention.
 
 use oneplan_layers::size::Size;
-use oneplan_layers::{self as layers, LayerId};
+use oneplan_layers::{self as layers, Kind, LayerId};
 
-use super::{Lowering, State, quotient};
-use crate::error::Result;
-use crate::schedule::job::Grid;
-use crate::schedule::kernel::{Attention, Condition, Hidden, Kernel, Sink, Step, Tensor, quads};
+use super::state::Lowering;
+use crate::schedule::job::{Grid, Job};
+use crate::schedule::kernel::{Attention, Condition, Hidden, Instruction, Kernel};
 use crate::schedule::probe::Loop;
-use crate::schedule::tiles::AttentionTile;
+use crate::schedule::tiles::{AttentionTile, ProductTile, quads, splits_into_quads};
 
-impl Lowering<'_, '_> {
-    pub fn attention(&mut self, id: LayerId, attention: &layers::Attention) -> Result<()> {
-        let layers::Attention { ref queries, ref keys, heads, scale, .. } = *attention;
-        let is_causal = attention.mask.as_ref().is_some_and(|mask| mask.causal);
-        let layers = &self.model.layers;
-        let (rows, size) = (&layers[id].rows, layers[id].width / heads);
-        let runs = quotient(rows, queries)?;
-        let key_rows = &runs * keys;
-        let query = self.aligned(attention.query, rows, heads);
-        let key = self.aligned(attention.key, &key_rows, heads);
-        let value = self.aligned(attention.value, &key_rows, heads);
-        let (visible, hidden) = self.mask(attention.mask.as_ref(), &key_rows);
-
-        let (key_quads, value_quads) = (quads(layers[attention.key].width / heads), quads(size));
-        let tile =
-            AttentionTile::choose(self.capacity.usual(rows), heads, [key_quads, value_quads]);
-        self.lowered.loops.push(Loop { run: keys.clone(), turn: tile.keys() });
-        let live = self.live(&[id], tile.queries).filter(|_| tile.is_staged);
-        let linear =
-            self.follower(id).filter(|&next| self.is_linear(next) && is_aligned(heads, size));
-        let fused = linear.and_then(|next| {
-            Some((next, tile.projection(value_quads, quads(layers[next].width))?))
+impl<'m> Lowering<'m, '_> {
+    pub fn attention(
+        &mut self,
+        id: LayerId,
+        tile: AttentionTile,
+        projection: Option<(LayerId, ProductTile)>,
+    ) -> Job {
+        let (layer, attention) = (&self.model.layers[id], self.attention_at(id));
+        let layers::Attention { ref queries, ref keys, ref mask, heads, scale, .. } = *attention;
+        let (size, operands) = (layer.width / heads, self.operands(id));
+        let [query, key, value] = [0, 1, 2].map(|place| match self.padded.get(&(id, place)) {
+            Some(padded) => padded.clone(),
+            None => self.read(operands[place].0, &operands[place].1),
         });
-        let (projection, out) = match fused {
+        let runs = layer.rows.divided_by(queries).expect("fusion has checked that runs are whole");
+        let (visible, hidden) = self.mask(mask.as_ref(), &(&runs * keys));
+        self.loops.push(Loop { run: keys.clone(), turn: tile.keys() });
+
+        let (projection, out) = match projection {
             Some((linear, tile)) => {
-                self.states[id] = State::Fused;
-                (Some(self.product(&[linear], tile)), self.partial_sums(linear, heads))
+                (Some(self.product(&[linear], tile)), self.room_for_split_k(linear, heads))
             }
-            None if is_aligned(heads, size) => (None, self.room_for(id)),
+            None if splits_into_quads(layer.width, heads) => (None, self.room_for(id)),
             None => {
-                let (write, tensor) = self.tensor(rows, heads * value_quads);
-                let joined =
-                    Step::AddHeads { tensor, heads, size, from: 4 * value_quads, to: size };
-                self.states[id] = State::Unfinished(vec![joined]);
+                let (write, tensor) = self.tensor(&layer.rows, heads * quads(size));
+                let from = 4 * quads(size);
+                let unpadded = Instruction::Heads { tensor, heads, size, from, to: size };
+                self.unfinished.insert(id, unpadded);
                 (None, write)
             }
         };
-
-        let grid = Grid::new(heads, runs.clone(), queries.clone(), tile.queries);
-        let (runs, queries, keys) = ((&runs).into(), queries.into(), keys.into());
-        let attention = Attention {
+        let kernel = Kernel::Attention(Attention {
             query,
             key,
             value,
             heads: heads.into(),
-            runs,
-            queries,
-            live,
-            keys,
-            key_quads,
-            value_quads,
+            runs: (&runs).into(),
+            queries: queries.into(),
+            live: self.live(&[id], tile.queries).filter(|_| tile.is_staged),
+            keys: keys.into(),
+            key_quads: quads(self.model.layers[attention.key].width / heads),
+            value_quads: quads(size),
             scale,
             visible,
-            is_causal,
+            is_causal: mask.as_ref().is_some_and(|mask| mask.causal),
             hidden,
             tile,
             projection,
             out,
+        });
+        Job::new(&kernel, Grid::new(heads, runs, queries.clone(), tile.queries))
+    }
+
+    pub fn pad_heads(&mut self, attention: LayerId, operand: usize) -> Job {
+        let (x, rows) = self.operands(attention).swap_remove(operand);
+        let (tensor, heads) = (self.read(x, &rows), self.attention_at(attention).heads);
+        let size = self.model.layers[x].width / heads;
+        let spread = Instruction::Heads { tensor, heads, size, from: size, to: 4 * quads(size) };
+        let (job, padded) = self.write(spread, &rows, heads * quads(size));
+        self.padded.insert((attention, operand), padded);
+        job
+    }
+
+    fn attention_at(&self, id: LayerId) -> &'m layers::Attention {
+        let Kind::Attention(attention) = &self.model.layers[id].kind else {
+            unreachable!("layer {id} is no attention")
         };
-        self.push(&Kernel::Attention(attention), grid);
-        Ok(())
+        attention
     }
 
     fn mask(&self, mask: Option<&layers::Mask>, rows: &Size) -> (Condition, Hidden) {
@@ -82,21 +88,4 @@ impl Lowering<'_, '_> {
         };
         (self.condition(&mask.visible, rows), hidden)
     }
-
-    /// A layer in scratch memory, with each head padded to whole quads.
-    fn aligned(&mut self, id: LayerId, rows: &Size, heads: usize) -> Tensor {
-        let (tensor, size) = (self.stored(id, rows), self.model.layers[id].width / heads);
-        if is_aligned(heads, size) {
-            return tensor;
-        }
-        let (write, read) = self.tensor(rows, heads * quads(size));
-        let to = 4 * quads(size);
-        let spread = Step::AddHeads { tensor, heads, size, from: size, to };
-        self.write_steps(vec![spread], rows, heads * to, Sink::Scratch { tensor: write });
-        read
-    }
-}
-
-fn is_aligned(heads: usize, size: usize) -> bool {
-    heads == 1 || size.is_multiple_of(4)
 }

@@ -4,15 +4,15 @@ use itertools::Itertools;
 use oneplan_layers::size::Size;
 use oneplan_layers::{self as layers, Ids, InputId, Test};
 
-use super::Lowering;
-use crate::schedule::kernel::{Amount, Condition, Entry, Input, Slot};
+use super::state::Lowering;
+use crate::schedule::kernel::{Amount, Argument, Condition, Entry, Input};
 
 impl Lowering<'_, '_> {
     fn input(&self, id: InputId, rows: &Size) -> Input {
         let sizes: Vec<Size> =
             self.model.inputs.iter().map(|input| input.shape.iter().product()).collect();
         let wrap = (sizes[id] != *rows).then(|| (&sizes[id]).into());
-        Input { id: Slot::Input(id), at: start(&sizes, id), wrap }
+        Input { id: Argument::Input(id), at: start(&sizes, id), wrap }
     }
 
     pub fn entry(&self, ids: &Ids, rows: &Size) -> Entry {

@@ -1,104 +1,112 @@
-//! The layers that look at a whole row: norms and dot products.
+//! Jobs on whole rows, with no matrix.
 
 use oneplan_layers::size::Size;
-use oneplan_layers::{Kind, LayerId};
+use oneplan_layers::{Function, Kind, LayerId};
 
-use super::Lowering;
-use super::steps::trimmed;
-use crate::schedule::job::Grid;
-use crate::schedule::kernel::{Kernel, Norm, Reduction, Rows, Sink, Step, quads};
-use crate::schedule::tiles::RowTile;
+use super::inputs::start;
+use super::state::Lowering;
+use crate::schedule::fuse::{Destination, RowReduction, Source};
+use crate::schedule::job::{Grid, Job};
+use crate::schedule::kernel::{
+    Expression, Instruction, Kernel, Norm, Program, Prologue, Reduction, Sink, Tensor,
+};
+use crate::schedule::tiles::{RowTile, quads};
 
 impl Lowering<'_, '_> {
-    /// Gives a layer a job of its own.
-    pub fn write_layer(&mut self, id: LayerId, sink: Sink) {
-        let layer = &self.model.layers[id];
-        let rows = &layer.rows;
-        let (last, then) = match layer.kind {
-            Kind::Fill { x, ref kept, value } if self.is_private(x, rows) && self.is_open(x) => {
-                (x, vec![Step::Fill { kept: self.condition(kept, rows), value }])
-            }
-            _ => (id, Vec::new()),
-        };
-        let (source, width, reduction) = match self.model.layers[last].kind {
-            Kind::Norm { x, .. } => (
-                self.operand(x, rows),
-                layer.width,
-                self.norm(last).map(|norm| Reduction::Norm(norm.into())),
-            ),
-            Kind::UnitLength { x, floor } => {
-                (self.operand(x, rows), layer.width, Some(Reduction::UnitLength { floor }))
-            }
-            Kind::Dot { a, b, scale } => {
-                let mut products = self.operand(b, rows);
-                products.push(Step::Multiply { tensor: self.stored(a, rows) });
-                (products, self.model.layers[a].width, Some(Reduction::Sum { scale }))
-            }
-            _ => (self.steps(last), layer.width, None),
-        };
-        let then = if then.is_empty() { then } else { trimmed(then, layer.width) };
-        let tile = RowTile::alone(quads(width), self.capacity.usual(rows));
-        // A row too long for workgroup memory waits for its sums in scratch.
-        let keep =
-            (reduction.is_some() && !tile.is_staged).then(|| self.tensor(rows, quads(width)).0);
-        let source = trimmed(source, width);
-        let prepared = Rows { count: rows.into(), width, tile, source, keep, reduction };
-        self.push(
-            &Kernel::Rows { rows: prepared, then, sink },
-            Grid::over_rows(1, rows, tile.rows),
-        );
-    }
-
-    pub fn write_steps(&mut self, source: Vec<Step>, rows: &Size, width: usize, sink: Sink) {
-        let tile = RowTile::alone(quads(width), self.capacity.usual(rows));
-        let prepared =
-            Rows { count: rows.into(), width, tile, source, keep: None, reduction: None };
-        let kernel = Kernel::Rows { rows: prepared, then: Vec::new(), sink };
-        self.push(&kernel, Grid::over_rows(1, rows, tile.rows));
-    }
-
-    fn norm(&mut self, id: LayerId) -> Option<Norm> {
-        let layer = &self.model.layers[id];
-        let Kind::Norm { gain, shift, epsilon, .. } = &layer.kind else { return None };
-        let gain = self.packer.vector((id, "gain"), &[(Some(gain), layer.width)]);
-        let shift = self.packer.vector((id, "shift"), &[(shift.as_ref(), layer.width)]);
-        Some(Norm { gain, shift, epsilon: *epsilon, keep: None })
-    }
-
-    /// Lets the product that stands for `readers` of `x` compute `x` too, if that is a norm.
-    /// Returns the layer that the product then starts from.
-    pub fn absorb_norm(
+    pub fn rows(
         &mut self,
-        x: LayerId,
-        rows: &Size,
-        readers: usize,
-    ) -> (LayerId, Option<Norm>) {
-        let layer = &self.model.layers[x];
-        match layer.kind {
-            Kind::Norm { x: source, .. } if self.is_open(x) && layer.rows == *rows => {
-                let keep = (self.readers[x].len() > readers).then(|| self.room_for(x));
-                (source, self.norm(x).map(|norm| Norm { keep, ..norm }))
+        reduction: Option<&RowReduction>,
+        value: &Source,
+        destination: Destination,
+    ) -> Job {
+        let (id, width) = (value.layer(), self.model.layers[value.layer()].width);
+        let sizes = self.model.outputs.iter().map(|output| output.shape.iter().product());
+        let sizes: Vec<Size> = sizes.collect();
+        let rows = match destination {
+            Destination::Scratch => self.model.layers[id].rows.clone(),
+            Destination::Output(index) => {
+                sizes[index].divided_by(&width.into()).expect("fusion has checked its rows")
             }
-            _ => (x, None),
-        }
+        };
+        let value = self.program(value, &rows);
+        let (prologue, epilogue) = match reduction {
+            Some(reduction) => (self.reduced(reduction), value),
+            None => (self.plain(value, &rows, width), Program::default()),
+        };
+        let sink = match destination {
+            Destination::Scratch => Sink::Scratch { tensor: self.room_for(id) },
+            Destination::Output(index) => Sink::Result { at: start(&sizes, index), width },
+        };
+        job(prologue, epilogue, sink, &rows)
     }
 
-    /// The rows of `x`, prepared by the product that stands for `readers` of its readers.
-    pub fn prepare(&mut self, x: LayerId, rows: &Size, readers: usize, tile: RowTile) -> Rows {
-        let (id, norm) = self.absorb_norm(x, rows, readers);
-        let (width, own_rows) = (self.model.layers[id].width, &self.model.layers[id].rows);
-        let source = match own_rows == rows {
-            true => self.steps(id),
-            false => vec![Step::add(self.stored(id, rows))],
-        };
-        // Most norms must save their source. Those that need not do so anyway, to share the kernel.
-        let is_wanted = match &norm {
-            Some(norm) => self.readers[id].len() > 1 || norm.keep.is_none(),
-            None => self.readers[id].len() > readers,
-        };
-        let keep = (is_wanted && !self.is_stored(id)).then(|| self.room_for(id));
-        let (source, reduction) =
-            (trimmed(source, width), norm.map(|norm| Reduction::Norm(norm.into())));
-        Rows { count: rows.into(), width, tile, source, keep, reduction }
+    /// A job that writes the value of one instruction, and the tensor that then holds it.
+    pub fn write(&mut self, value: Instruction, rows: &Size, quads: usize) -> (Job, Tensor) {
+        let (write, read) = self.tensor(rows, quads);
+        let prologue = self.plain(value.into(), rows, 4 * quads);
+        (job(prologue, Program::default(), Sink::Scratch { tensor: write }, rows), read)
     }
+
+    fn plain(&self, source: Program, rows: &Size, width: usize) -> Prologue {
+        let tile = RowTile::alone(quads(width), self.capacity.usual(rows));
+        Prologue { rows: rows.into(), width, tile, source, save: None, reduction: None }
+    }
+
+    fn reduced(&mut self, &RowReduction { layer: id, ref sources }: &RowReduction) -> Prologue {
+        let (layer, mut source) = (&self.model.layers[id], Program::default());
+        let operands = self.append_all(id, sources, &mut source);
+        let reduction = match layer.kind {
+            Kind::Norm { .. } => Reduction::Norm(self.norm(id, false).into()),
+            Kind::UnitLength { floor, .. } => Reduction::UnitLength { floor },
+            Kind::Dot { scale, .. } => {
+                let factors = operands.into_iter().map(Expression::from).collect();
+                let expression = Expression::apply(Function::Mul, factors);
+                source.push(Instruction::Compute { expression });
+                Reduction::Sum { scale }
+            }
+            Kind::Embed { .. }
+            | Kind::Map(_)
+            | Kind::Linear { .. }
+            | Kind::Attention(_)
+            | Kind::Mean { .. }
+            | Kind::First { .. }
+            | Kind::Softmax { .. } => unreachable!("layer {id} does not reduce a row"),
+        };
+        let width = self.model.layers[sources[0].layer()].width;
+        let plain = self.plain(source.trimmed(width), &layer.rows, width);
+        // A row too long for workgroup memory waits for its sums in scratch.
+        let save = (!plain.tile.is_staged).then(|| self.tensor(&layer.rows, quads(width)).0);
+        Prologue { save, reduction: Some(reduction), ..plain }
+    }
+
+    pub fn norm(&mut self, id: LayerId, is_saved: bool) -> Norm {
+        let layer = &self.model.layers[id];
+        let Kind::Norm { gain, shift, epsilon, .. } = &layer.kind else {
+            unreachable!("layer {id} is no norm")
+        };
+        let gain = self.packer.vector((id, 0), &[(Some(gain), layer.width)]);
+        let shift = self.packer.vector((id, 1), &[(shift.as_ref(), layer.width)]);
+        Norm { gain, shift, epsilon: *epsilon, save: is_saved.then(|| self.room_for(id)) }
+    }
+
+    pub fn softmax_statistics(&mut self, id: LayerId) -> Job {
+        let layer = &self.model.layers[id];
+        let Kind::Softmax { x, length } = &layer.kind else {
+            unreachable!("layer {id} is no softmax")
+        };
+        let (tensor, width) = (self.read(*x, &layer.rows), layer.width);
+        let runs = (&layer.rows * &width.into()).divided_by(length);
+        let runs = runs.expect("fusion has checked that runs are whole");
+        let first_pass =
+            Instruction::SoftmaxStatistics { tensor: tensor.clone(), width, run: length.into() };
+        let (job, statistics) = self.write(first_pass, &runs, 1);
+        let second_pass = Instruction::Softmax { tensor, width, run: length.into(), statistics };
+        self.unfinished.insert(id, second_pass);
+        job
+    }
+}
+
+fn job(prologue: Prologue, epilogue: Program, sink: Sink, rows: &Size) -> Job {
+    let grid = Grid::over_rows(1, rows, prologue.tile.rows);
+    Job::new(&Kernel::Rows { prologue, epilogue, sink }, grid)
 }

@@ -1,11 +1,11 @@
 //! Which matrices the GPU holds in 16 bits, and what that does to them.
 
 use half::f16;
-use oneplan_layers::Model;
 use oneplan_layers::tensor::{Dtype, Stored};
 use oneplan_layers::weight::{Recipe, Weight};
+use oneplan_layers::{Model, WeightUse};
 
-use crate::schedule::Precision;
+use crate::schedule::options::Precision;
 
 /// WGSL may flush a subnormal f16 to zero, so weights are held times this, which leaves none.
 pub const HALF_SCALE: f32 = 1024.0;
@@ -21,7 +21,8 @@ fn is_in_range(values: &[f32]) -> bool {
 /// The model that a plan of [`Precision::F16`] computes.
 pub fn rounded(model: &Model) -> Model {
     let mut model = model.clone();
-    for matrix in model.layers.iter_mut().filter_map(|layer| layer.kind.matrix_mut()) {
+    let weights = model.layers.iter_mut().flat_map(|layer| layer.kind.describe_mut().weights);
+    for (_, matrix) in weights.filter(|(usage, _)| *usage != WeightUse::Vector) {
         let floats = matrix.quantized().is_none().then(|| matrix.floats());
         if let Some(floats) = floats.filter(|floats| is_in_range(floats)) {
             let halves = floats.into_iter().flat_map(|x| f16::from_f32(x).to_le_bytes());

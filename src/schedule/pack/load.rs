@@ -4,58 +4,21 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use oneplan_layers::size::Size;
-use oneplan_layers::weight::{Recipe, ViewAxis, Weight};
-use serde::Serialize;
+use oneplan_layers::weight::{ViewAxis, Weight};
 
-use super::Packer;
-use super::recipe::{Instruction, follow};
-use crate::schedule::BINDING_BYTES;
+use super::packer::Packer;
+use super::recipe::{as_slice, follow};
 use crate::schedule::job::{Grid, Job};
-use crate::schedule::kernel::{Format, Kernel, Matrix, Slot};
+use crate::schedule::kernel::{Argument, Format, Kernel, Load, Matrix, Packing};
+use crate::schedule::options::BINDING_BYTES;
 
 /// The workgroups that share one weight, whatever its size, so that all can share a dispatch.
 const GROUPS: usize = 512;
 
-/// How elements fill a unit of 16 bytes.
-#[derive(Clone, Copy, Debug, Serialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Packing {
-    Float,
-    Half,
-    Codes { bits: usize, least: Slot },
-}
-
-impl Packing {
-    /// The rows and columns that one unit holds.
-    fn unit(self) -> [usize; 2] {
-        match self {
-            Self::Float => [1, 4],
-            Self::Half => [2, 4],
-            Self::Codes { bits, .. } => [4, 32 / bits],
-        }
-    }
-}
-
-/// Writes the first `columns` of each of a weight's `rows`, which are `length` long.
-#[derive(Debug, Serialize)]
-pub struct Load {
-    packing: Packing,
-    unit: [usize; 2],
-    groups: usize,
-    /// Where its first unit goes, counted from the page's start, which it may lie before.
-    at: Slot,
-    rows: Slot,
-    columns: Slot,
-    length: Slot,
-    /// The columns of the whole matrix, of which this weight may be a part.
-    all_columns: Slot,
-    recipe: Vec<Instruction>,
-}
-
 /// Some columns of a matrix: the weight whose rows start with them, or zeros, and their number.
 pub type Part = (Option<Weight>, usize);
 
-impl Packer {
+impl Packer<'_> {
     /// Makes room for `rows` rows of parts that lie side by side, and fills it.
     pub fn place(
         &mut self,
@@ -88,7 +51,7 @@ impl Packer {
             }
             first += columns / width;
         }
-        let pages = region.pages().map(Slot::Page).collect();
+        let pages = region.pages().map(Argument::Page).collect();
         Matrix { pages, at: (region.offset / 16).into(), pitch: pitch.into(), format }
     }
 
@@ -113,26 +76,4 @@ fn merged(left: Part, right: Part) -> Result<Part, (Part, Part)> {
         follows.then(|| (Some(source.view(offset, &[down, across])), across.size))
     };
     join().ok_or((left, right))
-}
-
-/// A matrix as a source, an offset, and a axis along each of its two axes.
-pub fn as_slice(matrix: &Weight) -> Option<(&Weight, usize, [ViewAxis; 2])> {
-    let &[rows, columns] = &matrix.shape[..] else { return None };
-    let slice = |source, offset, down, stride| {
-        Some((
-            source,
-            offset,
-            [ViewAxis { size: rows, stride: down }, ViewAxis { size: columns, stride }],
-        ))
-    };
-    let Recipe::View { source, offset, axes } = &*matrix.recipe else {
-        return slice(matrix, 0, columns, 1);
-    };
-    match axes[..] {
-        [only] => slice(source, *offset, columns * only.stride, only.stride),
-        [down, across] if across.size == columns => {
-            slice(source, *offset, down.stride, across.stride)
-        }
-        _ => None,
-    }
 }

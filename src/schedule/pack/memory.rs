@@ -5,7 +5,7 @@ use oneplan_layers::Model;
 use oneplan_layers::tensor::{Place, Stored};
 use oneplan_layers::weight::Weight;
 
-use crate::schedule::BINDING_BYTES;
+use crate::schedule::options::BINDING_BYTES;
 
 /// Regions start on a cache line.
 const ALIGNMENT: usize = 256;

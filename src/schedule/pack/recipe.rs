@@ -6,67 +6,15 @@
 use oneplan_layers::scalar::{Binary, Unary};
 use oneplan_layers::tensor::{Dtype, Stored, Tensor};
 use oneplan_layers::weight::{Recipe, ViewAxis, Weight};
-use serde::Serialize;
 
-use super::load::as_slice;
 use super::memory::Staging;
-use crate::schedule::kernel::Slot;
+use crate::schedule::kernel::{Argument, RecipeOp, RecipeValue};
 
 /// The most instructions in a kernel. Past them, what is left is evaluated here.
 const MOST_INSTRUCTIONS: usize = 96;
 
-/// The number of an earlier instruction, counted from 1. Number 0 is the element's index.
-type Register = usize;
-
-#[derive(Debug, Serialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Instruction {
-    /// The index into a view's source. Each digit is its size and its stride.
-    Locate {
-        index: Register,
-        offset: Slot,
-        digits: Vec<[Slot; 2]>,
-    },
-    Read {
-        index: Register,
-        pages: Vec<Slot>,
-        byte: Slot,
-        stored: Type,
-    },
-    Constant {
-        bits: Slot,
-        to: Type,
-    },
-    Cast {
-        of: Register,
-        to: Type,
-    },
-    /// An operator on floats or on integers. Its result goes through a cast.
-    Compute {
-        operator: String,
-        of: Vec<Register>,
-        is_float: bool,
-    },
-}
-
-/// Floats compute as `f32`, and integers as `i32`.
-#[derive(Debug, Serialize)]
-pub struct Type {
-    name: String,
-    bits: usize,
-    is_float: bool,
-    is_signed: bool,
-}
-
-impl From<Dtype> for Type {
-    fn from(dtype: Dtype) -> Self {
-        let (is_float, is_signed) = (dtype.is_float(), dtype.is_signed_integer());
-        Self { name: format!("{dtype:?}"), bits: dtype.bits(), is_float, is_signed }
-    }
-}
-
 /// The last instruction gives the element of a matrix.
-pub fn follow(matrix: &Weight, staging: &mut Staging) -> Vec<Instruction> {
+pub fn follow(matrix: &Weight, staging: &mut Staging) -> Vec<RecipeOp> {
     let mut code = Code { instructions: Vec::new(), staging };
     // Plain, sliced and transposed matrices all come out in one shape, and so share a kernel.
     match as_slice(matrix) {
@@ -76,25 +24,47 @@ pub fn follow(matrix: &Weight, staging: &mut Staging) -> Vec<Instruction> {
     code.instructions
 }
 
+/// A matrix as a source, an offset, and a axis along each of its two axes.
+pub fn as_slice(matrix: &Weight) -> Option<(&Weight, usize, [ViewAxis; 2])> {
+    let &[rows, columns] = &matrix.shape[..] else { return None };
+    let slice = |source, offset, down, stride| {
+        Some((
+            source,
+            offset,
+            [ViewAxis { size: rows, stride: down }, ViewAxis { size: columns, stride }],
+        ))
+    };
+    let Recipe::View { source, offset, axes } = &*matrix.recipe else {
+        return slice(matrix, 0, columns, 1);
+    };
+    match axes[..] {
+        [only] => slice(source, *offset, columns * only.stride, only.stride),
+        [down, across] if across.size == columns => {
+            slice(source, *offset, down.stride, across.stride)
+        }
+        _ => None,
+    }
+}
+
 struct Code<'a> {
-    instructions: Vec<Instruction>,
+    instructions: Vec<RecipeOp>,
     staging: &'a mut Staging,
 }
 
 impl Code<'_> {
-    fn push(&mut self, instruction: Instruction) -> Register {
+    fn push(&mut self, instruction: RecipeOp) -> RecipeValue {
         self.instructions.push(instruction);
         self.instructions.len()
     }
 
-    fn element(&mut self, weight: &Weight, index: Register) -> Register {
+    fn element(&mut self, weight: &Weight, index: RecipeValue) -> RecipeValue {
         if self.instructions.len() > MOST_INSTRUCTIONS || !is_exact(weight) {
             return self.read(&weight.evaluate().to_stored(), 0, index);
         }
         let mut compute = |operator: String, operands: &[&Weight]| {
             let of = operands.iter().map(|operand| self.element(operand, index)).collect();
             let is_float = operands.iter().any(|operand| operand.dtype.is_float());
-            self.push(Instruction::Compute { operator, of, is_float })
+            self.push(RecipeOp::Compute { operator, of, is_float })
         };
         let of = match &*weight.recipe {
             Recipe::Unary(op, x) => compute(format!("{op:?}"), &[x]),
@@ -110,7 +80,7 @@ impl Code<'_> {
                 return self.element(table, index);
             }
         };
-        self.push(Instruction::Cast { of, to: weight.dtype.into() })
+        self.push(RecipeOp::Cast { of, to: weight.dtype.into() })
     }
 
     fn viewed(
@@ -118,43 +88,40 @@ impl Code<'_> {
         source: &Weight,
         offset: usize,
         axes: &[ViewAxis],
-        index: Register,
-    ) -> Register {
+        index: RecipeValue,
+    ) -> RecipeValue {
         let digits = axes.iter().map(|axis| [axis.size.into(), axis.stride.into()]).collect();
         match &*source.recipe {
             // Folding the offset into the address saves the plan a number.
             Recipe::Stored(stored) if stored.dtype.bits() >= 8 && is_exact(source) => {
-                let index = self.push(Instruction::Locate { index, offset: 0.into(), digits });
+                let index = self.push(RecipeOp::Locate { index, offset: 0.into(), digits });
                 self.read(stored, offset * stored.dtype.bits() / 8, index)
             }
             _ => {
-                let index = self.push(Instruction::Locate { index, offset: offset.into(), digits });
+                let index = self.push(RecipeOp::Locate { index, offset: offset.into(), digits });
                 self.element(source, index)
             }
         }
     }
 
-    fn read(&mut self, stored: &Stored, skipped_bytes: usize, index: Register) -> Register {
+    fn read(&mut self, stored: &Stored, skipped_bytes: usize, index: RecipeValue) -> RecipeValue {
         if stored.element_count() == 1 {
             let bits = match stored.decode() {
                 Tensor::Float(floats) => floats.sum().to_bits(),
                 Tensor::Int(ints, _) => ints.sum() as u32,
             };
-            return self
-                .push(Instruction::Constant { bits: Slot::Number(bits), to: stored.dtype.into() });
+            return self.push(RecipeOp::Constant {
+                bits: Argument::Number(bits),
+                to: stored.dtype.into(),
+            });
         }
         if stored.dtype == Dtype::F64 {
             return self.read(&stored.decode().to_stored(), skipped_bytes / 2, index);
         }
         let region = self.staging.find(stored);
         let (pages, byte) =
-            (region.pages().map(Slot::Page).collect(), region.offset + skipped_bytes);
-        self.push(Instruction::Read {
-            index,
-            pages,
-            byte: byte.into(),
-            stored: stored.dtype.into(),
-        })
+            (region.pages().map(Argument::Page).collect(), region.offset + skipped_bytes);
+        self.push(RecipeOp::Read { index, pages, byte: byte.into(), stored: stored.dtype.into() })
     }
 }
 

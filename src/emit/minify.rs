@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 /// Drops comments, spaces and unused declarations, and shortens every name but the entry points'.
-pub fn compact(code: &str) -> String {
+pub fn minify(code: &str) -> String {
     let tokens = code.lines().flat_map(|line| tokens(line.split("//").next().unwrap_or(line)));
     let mut items = items(tokens);
     while let Some(unused) = (0..items.len()).find(|&item| !is_used(&items, item)) {
@@ -29,19 +29,7 @@ pub fn compact(code: &str) -> String {
         }
         text.push('\n');
     }
-    // Templates write the general case, which leaves these behind.
-    let noise = [
-        (",)", ")"),
-        ("[0+", "["),
-        ("=0+", "="),
-        ("+0)", ")"),
-        ("+0]", "]"),
-        ("+0;", ";"),
-        ("*1+", "+"),
-        ("*1;", ";"),
-        ("+0u+", "+"),
-    ];
-    noise.into_iter().fold(text, |text, (from, to)| text.replace(from, to))
+    text
 }
 
 fn is_word(c: char) -> bool {
