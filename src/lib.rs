@@ -27,7 +27,7 @@ mod disk;
 pub use compile::*;
 #[cfg(not(target_family = "wasm"))]
 pub use disk::*;
-pub use error::{Error, Refusal, Result};
+pub use error::{Code, Error, Refusal, Result};
 pub use oneplan_layers as layers;
 
 /// The Rust in these documents runs as tests.

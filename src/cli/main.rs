@@ -94,7 +94,20 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<Verdict> {
     Ok(Verdict::Yes)
 }
 
+/// Says whose fault a panic is, after Rust has said where it happened.
+fn own_up_to_panics() {
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        usual(panic);
+        note(format_args!(
+            "error: oneplan has a bug\n  remedy: {}",
+            oneplan::error::REPORT_THE_BUG
+        ));
+    }));
+}
+
 fn main() -> ExitCode {
+    own_up_to_panics();
     let outcome = match Command::parse() {
         Command::Check(args) => check::run(args),
         Command::Compile(args) => compile::run(args),

@@ -15,7 +15,7 @@ use oneplan_layers::Model;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::error::Quoted;
+use crate::error::{Code, Quoted};
 use crate::graph::{self, Graph};
 use crate::schedule::{self, Precision, Schedule};
 use crate::{Error, Result, emit, recognise};
@@ -124,10 +124,11 @@ pub fn compile(graph: &Graph, options: &Options) -> Result<Compiled> {
     let plan = Plan { options: options.recorded(), tokenizer, ..emitted.plan };
     plan.validate().map_err(|error| match error {
         oneplan_format::Error::Damaged(why) => Error::refused(
+            Code::TooLarge,
             format!("its plan would be invalid: {why}"),
-            "see the limits of the plan format",
+            "see the limits of a plan in docs/limits.md",
         ),
-        other => Error::refused(other.to_string(), "report this with the model"),
+        other => Error::bug(other.to_string()),
     })?;
     let sources = graph.files.iter().map(|file| file.bytes.clone());
     let files = sources.chain(emitted.files.into_iter().map(|(_, bytes)| bytes.into())).collect();

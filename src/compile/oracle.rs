@@ -117,5 +117,5 @@ fn piece(input: &graph::Input, whole: &Tensor<i32>, index: usize) -> Result<tens
 fn unexpected(found: &[usize], wanted: &[usize]) -> Error {
     let difference =
         format!("its nodes give an output of shape {found:?}, not floats of {wanted:?}");
-    Error::refused(difference, "compile the model again, and report this if it persists")
+    Error::bug(difference)
 }

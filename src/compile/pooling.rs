@@ -9,7 +9,7 @@ use oneplan_layers::tensor::{Dtype, Tensor};
 use serde::{Deserialize, Serialize};
 
 use super::Options;
-use crate::error::Quoted;
+use crate::error::{Code, Quoted};
 use crate::graph::{Graph, Node, Op, Origin, Output, Reduction, Value, ValueId};
 use crate::tidy::{Tidy, tidy};
 use crate::{Error, Result};
@@ -79,7 +79,11 @@ impl Tail {
     fn mean(&mut self, tokens: ValueId) -> Result<ValueId> {
         let Some(mask) = self.graph.inputs.iter().find(|input| input.name == MASK) else {
             let difference = format!("mean pooling needs an input named {MASK:?}");
-            return Err(Error::refused(difference, "export the model with its mask as an input"));
+            return Err(Error::refused(
+                Code::UnsupportedInterface,
+                difference,
+                "export the model with its mask as an input",
+            ));
         };
         let mask = self.node(Op::Cast(Dtype::F32), &[mask.value]);
         let last = self.axis(-1);

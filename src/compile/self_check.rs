@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::Oracle;
 use crate::cases::Trials;
 use crate::emit::interface;
-use crate::error::Quoted;
+use crate::error::{Code, Quoted};
 use crate::graph::Graph;
 use crate::schedule::{Precision, Schedule};
 use crate::{Error, Result};
@@ -39,16 +39,16 @@ fn trial(oracle: &Oracle, model: &Model, schedule: &Schedule, call: &Call) -> Re
     let expected = expected?;
 
     if let Some(difference) = difference(model, &expected, &found, Precision::F32.tolerance()) {
-        return Err(Error::refused(
-            format!("the self-check failed: by the recognised layers, {difference}"),
-            "run the model with ONNX Runtime for now, and report this with the model",
-        ));
+        return Err(Error::bug(format!(
+            "the self-check failed: by the recognised layers, {difference}"
+        )));
     }
     // Other inputs will lose more than these few, so these get half of the tolerance.
     let tolerance = schedule.precision.tolerance() / 2.0;
     let rounded = schedule.rounded.as_ref().map(answer);
     match rounded.and_then(|found| difference(model, &expected, &found, tolerance)) {
         Some(difference) => Err(Error::refused(
+            Code::PrecisionLoss,
             format!("its weights do not bear rounding to f16: {difference}"),
             "compile it without --precision f16",
         )),

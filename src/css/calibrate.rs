@@ -5,6 +5,7 @@ use oneplan_layers::numeric::Arithmetic;
 use oneplan_layers::{Evaluator, Feed, Model, Results};
 use rayon::prelude::*;
 
+use crate::error::Code;
 use crate::{Error, Result};
 
 /// How far an input may go beyond the samples. Each doubling costs one of a bank's 14 bits.
@@ -23,6 +24,7 @@ pub fn ranges(model: &Model, dims: &[usize], samples: Vec<Vec<Vec<i32>>>) -> Res
         {
             if !row.iter().all(|x| x.is_finite()) {
                 return Err(Error::refused(
+                    Code::BadWeights,
                     "it gives numbers that are not finite",
                     "check its weights",
                 ));

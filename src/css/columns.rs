@@ -3,12 +3,17 @@
 use oneplan_css::Column;
 use oneplan_layers::weight::Weight;
 
+use crate::error::Code;
 use crate::{Error, Result};
 
 pub fn finite(weight: &Weight) -> Result<Vec<f32>> {
     let floats = weight.floats();
     if !floats.iter().all(|x| x.is_finite()) {
-        return Err(Error::refused("it has weights that are not finite", "check its weights"));
+        return Err(Error::refused(
+            Code::BadWeights,
+            "it has weights that are not finite",
+            "check its weights",
+        ));
     }
     Ok(floats)
 }

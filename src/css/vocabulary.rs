@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use oneplan_css::Vocabulary;
 use serde_json::{Value, json};
 
-use crate::error::Quoted;
+use crate::error::{Code, Quoted};
 use crate::{Error, Result};
 
 /// The vocabulary of a model that has `count` tokens.
@@ -13,6 +13,7 @@ pub fn read(json: &str, count: usize) -> Result<Vocabulary> {
     let file: Value = serde_json::from_str(json).map_err(|error| damaged(&error.to_string()))?;
     if let Some(setting) = foreign_setting(&file) {
         return Err(Error::refused(
+            Code::UnsupportedTarget,
             format!(
                 "a font can only tokenize as GPT-2 does, and this tokenizer's {setting} differs"
             ),

@@ -4,7 +4,7 @@ use oneplan_format::{Dim, Extent, Input, Output};
 use oneplan_layers::size::Size;
 use oneplan_layers::{self as layers, Model};
 
-use crate::error::{Error, Quoted, Result};
+use crate::error::{Code, Error, Quoted, Result};
 
 pub fn dims(model: &Model) -> Vec<Dim> {
     let max = |dim: &layers::Dim| u32::try_from(dim.max).unwrap_or(u32::MAX);
@@ -30,6 +30,7 @@ fn extents(name: &str, shape: &[Size]) -> Result<Vec<Extent>> {
         [] => Ok(Extent::Fixed(size.factor() as u32)),
         [dim] => Ok(Extent::Scaled(size.factor() as u32, dim)),
         _ => Err(Error::refused(
+            Code::UnsupportedInterface,
             format!("an axis of {} is a product of dynamic axes", Quoted(name)),
             "keep those axes apart when exporting",
         )),

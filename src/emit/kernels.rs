@@ -5,7 +5,7 @@ use oneplan_format::{Dispatch, HEADER_WORDS, Kernel, MOST_ARGUMENTS};
 
 use super::arguments::Passed;
 use super::templates::{Templates, indented};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::schedule::{BINDING_BYTES, HALF_SCALE, Job, KernelKey, Schedule};
 
 /// A kernel may bind 8 storage buffers, and three of them are not weights.
@@ -42,6 +42,7 @@ impl<'s> Kernels<'s> {
         let pages = alike.iter().flatten().map(|jobs| jobs[0].pages.len()).fold(1, usize::max);
         if pages > MOST_PAGES {
             return Err(Error::refused(
+                Code::TooLarge,
                 format!(
                     "one layer's weights need {pages} bindings of 128 MiB, and a kernel has {MOST_PAGES}"
                 ),
@@ -106,6 +107,7 @@ impl<'s> EntryPoint<'s> {
         let code = with_arguments(&text, |argument| passed.spell(argument, &jobs));
         if passed.count() > MOST_ARGUMENTS {
             return Err(Error::refused(
+                Code::TooLarge,
                 format!(
                     "one kernel needs {} arguments, and a plan passes {MOST_ARGUMENTS}",
                     passed.count()

@@ -5,7 +5,7 @@ use oneplan_format::{Plan, Probe};
 use oneplan_layers::numeric::Arithmetic;
 use oneplan_layers::{Attention, Condition, Evaluator, Feed, Kind, Model, Test};
 
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::schedule::Variant;
 
 /// Spread over the outputs, and over their rows.
@@ -37,6 +37,7 @@ fn probe(model: &Model, plan: &Plan, dims: &[usize]) -> Result<Probe> {
         let outputs = Evaluator::new(model, Arithmetic::Reproducible).run(dims, &inputs);
         if !outputs.iter().flatten().all(|result| result.is_finite()) {
             return Err(Error::refused(
+                Code::BadWeights,
                 "the model's answer to a generated input is not finite, and WebGPU has no such numbers",
                 "check that its weights are those that it was trained to",
             ));

@@ -10,6 +10,7 @@ use super::encoding::Encoding;
 use super::onnx::Document;
 use super::targets::Target;
 use super::{Format, Options};
+use crate::error::Code;
 use crate::{Error, Result};
 
 const INT4: Encoding = Encoding::Int4 { block: 32 };
@@ -66,6 +67,7 @@ impl Menu {
         let least = fixed + menu.choices.iter().map(|choices| choices[0].bytes).sum::<usize>();
         if most < least {
             return Err(Error::refused(
+                Code::TooLarge,
                 format!(
                     "it takes at least {least} bytes in {}, and may take {most}",
                     options.format

@@ -9,7 +9,7 @@ use oneplan_layers::weight::Weight;
 use oneplan_layers::{LayerId, Model, WeightUse};
 
 use super::encoding::{Encoding, Packed, largest};
-use crate::error::Quoted;
+use crate::error::{Code, Quoted};
 use crate::{Error, Result};
 
 /// An f32 initializer that layers read.
@@ -94,6 +94,7 @@ impl Read {
         let Some(narrow) = self.weight.stored().into_iter().find(is_narrow) else { return Ok(()) };
         let (name, bits) = (Quoted(&narrow.name), narrow.dtype.bits());
         Err(Error::refused(
+            Code::PrecisionLoss,
             format!("it is already quantized: tensor {name} has {bits}-bit elements"),
             "quantize the original f32 model, since rounding twice loses more than rounding once",
         ))

@@ -7,7 +7,7 @@ use prost::Message;
 use super::faults::{malformed, too_large};
 use super::files::Files;
 use super::proto;
-use crate::error::Quoted;
+use crate::error::{Code, Quoted};
 use crate::graph::limits;
 use crate::{Error, Result};
 
@@ -39,6 +39,7 @@ pub fn dtype(code: i64) -> Result<Dtype> {
                 _ => "unknown",
             };
             return Err(Error::refused(
+                Code::UnsupportedOperator,
                 format!("element type {code} ({kind}) is not supported"),
                 "export with f32 or f16 weights and integer inputs; `oneplan quantize` shrinks it",
             ));

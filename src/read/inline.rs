@@ -14,7 +14,7 @@ use super::files::Files;
 use super::lower::{self, Attributes, Site};
 use super::obstacle::Obstacle;
 use super::{body, constants, inputs, proto};
-use crate::error::Quoted;
+use crate::error::{Code, Quoted};
 use crate::graph::{Graph, Origin, Output, ValueId, limits};
 use crate::{Error, Refusal, Result};
 
@@ -130,7 +130,11 @@ impl<'a, 'f> Walk<'a, 'f> {
     fn initializer(&mut self, name: &str, encoded: Option<&Bytes>) -> Result<ValueId> {
         let encoded = encoded.ok_or_else(|| {
             let difference = format!("the initializer {} is sparse", Quoted(name));
-            Refusal::new(difference, "save the model with dense initializers")
+            Refusal::new(
+                Code::UnsupportedOperator,
+                difference,
+                "save the model with dense initializers",
+            )
         })?;
         let stored = constants::stored(encoded, self.files.get_mut())?;
         Ok(self.draft.get_mut().constant(stored))

@@ -3,7 +3,7 @@
 use oneplan_layers::tensor::Dtype;
 
 use super::{constants, proto};
-use crate::error::Quoted;
+use crate::error::{Code, Quoted};
 use crate::graph::Extent;
 use crate::{Error, Result};
 
@@ -12,6 +12,7 @@ pub fn declared(input: &proto::ValueInfo) -> Result<(Dtype, Vec<Extent>)> {
     let tensor = input.declared.as_ref().and_then(|declared| declared.tensor.as_ref());
     let Some(proto::TensorType { data_type, shape: Some(shape) }) = tensor else {
         return Err(Error::refused(
+            Code::UnsupportedInterface,
             format!("{what} is not declared as a tensor of known rank"),
             "export the model with example inputs, so that each input has a shape",
         ));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use crate::Refusal;
-use crate::error::Quoted;
+use crate::error::{Code, Quoted};
 use crate::graph::Origin;
 
 /// An obstacle matters only if an output turns out to depend on it.
@@ -33,7 +33,10 @@ pub fn refusal(obstacles: &[(&Obstacle, &Origin)]) -> Option<Refusal> {
         let counts = missing.iter().map(|&(name, _)| name).counts();
         let kinds = counts.into_iter().sorted_by_key(|&(name, count)| (Reverse(count), name));
         let kinds = kinds.collect_vec();
-        return Some(Refusal::new(summary(first, &kinds), remedy(&kinds)).at(origin));
+        let features = missing.iter().filter_map(|&(name, _)| feature(name)).unique();
+        let refusal =
+            Refusal::new(Code::UnsupportedOperator, summary(first, &kinds), remedy(&kinds));
+        return Some(refusal.lacking(features).at(origin));
     }
     obstacles.iter().find_map(|&(obstacle, origin)| match obstacle {
         Obstacle::Detail(refusal) => Some(Refusal::clone(refusal).at(origin)),
@@ -66,6 +69,24 @@ fn shown(name: &str) -> String {
     }
 }
 
+/// What an operator is there for, in a transformer.
+fn feature(operator: &str) -> Option<&'static str> {
+    Some(match operator.strip_prefix("com.microsoft.").unwrap_or(operator) {
+        "Cos" | "Sin" | "RotaryEmbedding" => "rotary or sinusoidal positions",
+        "RMSNormalization"
+        | "SimplifiedLayerNormalization"
+        | "SkipSimplifiedLayerNormalization" => "RMS norms",
+        "GroupQueryAttention" => "grouped-query attention with a key-value cache",
+        "GatherBlockQuantized" => "embedding tables that are quantized in blocks",
+        "Sign" => "signs, as in the bucketed relative positions of disentangled attention",
+        "ArgMax" => "a search along an axis, as in pooling at the end token",
+        "Conv" => "convolutions, such as those that cut an image into patches",
+        "Resize" => "interpolation, as of a position table",
+        "If" => "branches, as on a size or on whether there is a key-value cache",
+        _ => return None,
+    })
+}
+
 fn remedy(kinds: &[(&str, usize)]) -> &'static str {
     let any = |test: fn(&str) -> bool| kinds.iter().any(|&(name, _)| test(name));
     if any(|name| name.contains("Conv") || matches!(name, "LSTM" | "GRU" | "RNN" | "STFT")) {
@@ -76,10 +97,12 @@ fn remedy(kinds: &[(&str, usize)]) -> &'static str {
          shrink it with `oneplan quantize`"
     } else if any(|name| matches!(name, "If" | "Loop" | "Scan")) {
         "control flow is not supported; export one straight pass of the model, by tracing it"
+    } else if any(|name| feature(name).is_some()) {
+        "run this model with ONNX Runtime; docs/supported.md lists the layers that oneplan has"
     } else if any(|name| name.starts_with("com.microsoft")) {
         "use the model as it was exported, before ONNX Runtime's optimiser rewrote it"
     } else {
-        "export the model without these operators (docs/limits.md lists those that are read), \
+        "export the model without these operators (docs/operators.md lists those that are read), \
          or run it with ONNX Runtime"
     }
 }

@@ -5,19 +5,19 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use itertools::Itertools;
 use oneplan_layers::{Layer, Output};
 
-use super::build::{Needs, Parts, build};
-use super::matcher::{Match, best_match};
-use super::miss::{differs_from, explain};
-use super::pattern::Pattern;
-use super::slots::{Binding, is_layer_result, width};
+use super::build::builder;
+use super::explain::{differs_from, explain};
+use super::found::Match;
+use super::library::Library;
+use super::matcher::best_match;
+use super::parts::{Needs, Parts};
+use super::pattern::Outcome;
+use super::slots::{is_layer_result, width};
 use super::weights::WeightCheck;
-use crate::error::Quoted;
+use crate::error::{Code, Quoted};
 use crate::graph::{Graph, NodeId, Origin, Value};
-use crate::tidy::{Algebra, AxisKind, TermId, Tidy, USE_KNOWN_LAYERS};
+use crate::tidy::{Algebra, AxisKind, TermId, Tidy};
 use crate::{Error, Refusal, Result};
-
-/// More axes than any layer's result has. Each one more multiplies the ways to try a pattern.
-const MOST_AXES: usize = 8;
 
 /// BERT-large has about 300.
 const MOST_LAYERS: usize = 4096;
@@ -28,8 +28,8 @@ pub struct Cover {
     pub needs: Needs,
 }
 
-pub fn cover(graph: &Graph, tidy: &mut Tidy, patterns: &[Pattern]) -> Result<Cover> {
-    let matches = matches(graph, tidy, patterns)?;
+pub fn cover(graph: &Graph, tidy: &mut Tidy, library: &Library) -> Result<Cover> {
+    let matches = matches(graph, tidy, library)?;
     let algebra = &tidy.algebra;
     let ids = HashMap::from_iter(matches.keys().copied().zip(0..));
     let (mut layers, mut needs) = (Vec::new(), Needs::default());
@@ -38,8 +38,9 @@ pub fn cover(graph: &Graph, tidy: &mut Tidy, patterns: &[Pattern]) -> Result<Cov
         let pattern = found.pattern;
         let refused = |difference| blame(graph, algebra, differs_from(pattern, difference), term);
         let nodes = credits.claim(found.covered.iter().map(|&term| algebra.origin_of(term)));
-        let parts = Parts { found, layers: &ids, dims: &mut tidy.dims, needs: &mut needs };
-        let kind = build(parts).map_err(refused)?;
+        let mut parts = Parts { found, layers: &ids, dims: &mut tidy.dims, needs: &mut needs };
+        let Outcome::Layer(layer) = &pattern.outcome else { unreachable!("it matched as a layer") };
+        let kind = builder(layer).and_then(|it| (it.build)(&mut parts)).map_err(refused)?;
         weights.check(&kind).map_err(|refusal| blame(graph, algebra, refusal, term))?;
         let rows = algebra[term].axes.iter().filter(|axis| axis.kind != AxisKind::Feature);
         let rows = rows.map(|axis| &axis.size).product();
@@ -64,13 +65,14 @@ pub fn cover(graph: &Graph, tidy: &mut Tidy, patterns: &[Pattern]) -> Result<Cov
 fn matches<'p>(
     graph: &Graph,
     tidy: &Tidy,
-    patterns: &'p [Pattern],
+    library: &'p Library,
 ) -> Result<BTreeMap<TermId, Match<'p>>> {
     let algebra = &tidy.algebra;
-    let mut waiting = BTreeSet::new();
+    let mut outputs = BTreeSet::new();
     for (output, view) in graph.outputs.iter().zip(&tidy.outputs) {
         if !is_layer_result(&algebra[view.term].operation) || !algebra.is_whole(view) {
             return Err(Error::refused(
+                Code::UnsupportedInterface,
                 format!(
                     "the output {} is not a layer's result in its own order",
                     Quoted(&output.name)
@@ -78,27 +80,23 @@ fn matches<'p>(
                 "return that result as it is, batch first, and rearrange it in the caller",
             ));
         }
-        waiting.insert(view.term);
+        outputs.insert(view.term);
     }
-    let mut matches = BTreeMap::new();
+    let (mut waiting, mut matches) = (outputs.clone(), BTreeMap::new());
     while let Some(term) = waiting.pop_last() {
         if matches.len() == MOST_LAYERS {
             let difference = format!("it has more than {MOST_LAYERS} layers");
-            return Err(Error::refused(difference, "run a model of this size with ONNX Runtime"));
+            return Err(Error::refused(
+                Code::TooLarge,
+                difference,
+                "run a model of this size with ONNX Runtime",
+            ));
         }
-        if algebra[term].axes.len() > MOST_AXES {
-            let refusal =
-                Refusal::new("its result has more axes than any layer's", USE_KNOWN_LAYERS);
-            return Err(blame(graph, algebra, refusal, term));
-        }
-        let found = best_match(algebra, patterns, term).map_err(|closest| {
-            let (refusal, culprit) = explain(algebra, patterns, term, closest);
-            blame(graph, algebra, refusal, culprit)
-        })?;
-        waiting.extend(found.slots.values().filter_map(|binding| match binding {
-            Binding::Tensor { term, .. } => Some(*term),
-            _ => None,
-        }));
+        let Some(found) = best_match(algebra, &library.layers, term).0 else {
+            let (refusal, culprit) = explain(algebra, library, outputs, term);
+            return Err(blame(graph, algebra, refusal, culprit));
+        };
+        waiting.extend(found.tensors());
         matches.insert(term, found);
     }
     Ok(matches)

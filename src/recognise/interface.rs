@@ -6,9 +6,9 @@ use itertools::Itertools;
 use oneplan_layers::size::{DimId, Size};
 use oneplan_layers::{BATCH, Dim, Input, Model};
 
-use super::build::Needs;
 use super::cover::Cover;
-use crate::error::Quoted;
+use super::parts::Needs;
+use crate::error::{Code, Quoted};
 use crate::graph::Graph;
 use crate::tidy::{self, Tidy};
 use crate::{Error, Result};
@@ -34,6 +34,7 @@ pub fn model(
         model.outputs.iter().find(|o| o.shape.iter().any(|size| size.dims().len() > 1))
     {
         return Err(Error::refused(
+            Code::UnsupportedInterface,
             format!("an axis of the output {} merges dynamic axes", Quoted(&output.name)),
             "return it without that reshape",
         ));
@@ -62,6 +63,7 @@ pub fn model(
         let flags =
             unbound.iter().map(|name| format!("--dim {}=MAX", name.escape_debug())).join(" ");
         return Err(Error::refused(
+            Code::BadBound,
             format!(
                 "nothing bounds the dynamic axes {}",
                 unbound.iter().map(|name| Quoted(name)).join(", ")
@@ -129,6 +131,7 @@ fn bounded(dim: &tidy::Dim, bounds: &BTreeMap<String, usize>) -> Result<Option<D
     let most = dim.implied_max.unwrap_or(MOST_ELEMENTS);
     if let Some(given) = given.filter(|given| !(1..=most).contains(given)) {
         return Err(Error::refused(
+            Code::BadBound,
             format!("the axis {} cannot be {given}: the model takes 1 to {most}", Quoted(&name)),
             "choose a bound in that range",
         ));
@@ -145,6 +148,7 @@ fn check_size(model: &Model) -> Result<()> {
         model.layers.iter().map(|layer| layer.rows.at(&one_case).saturating_mul(layer.width));
     match inputs.chain(results).max() {
         Some(most) if most > MOST_ELEMENTS => Err(Error::refused(
+            Code::TooLarge,
             format!("one case needs a tensor of {most} elements, and the limit is {MOST_ELEMENTS}"),
             "lower the bounds with --dim, or export the model for shorter inputs",
         )),

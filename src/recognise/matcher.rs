@@ -8,41 +8,35 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use oneplan_layers::Function;
-use oneplan_layers::size::Size;
 
+use super::found::Match;
 use super::miss::{Miss, Misses, describe};
 use super::pattern::{Class, Expr, Pattern, Runner, Slot, operation_of};
-use super::product::{Coefficient, factorings};
+use super::product::factorings;
 use super::slots::{Binding, Misfit, Scope, bind};
 use crate::tidy::{Algebra, AxisKind, Layout, Operation, TermId, View, extent};
-
-/// What a pattern's names stand for at one place in a model.
-#[derive(Clone, Debug)]
-pub struct Match<'p> {
-    pub pattern: &'p Pattern,
-    pub form: &'p Expr,
-    pub slots: BTreeMap<&'p str, Binding>,
-    pub axes: BTreeMap<&'p str, Size>,
-    /// The terms that the pattern accounts for.
-    pub covered: Vec<TermId>,
-    /// How many operators and slots of the pattern have been found.
-    pub progress: usize,
-    /// The numbers of the innermost product, as far as it has been matched.
-    coefficient: Coefficient<'p>,
-}
 
 pub struct Matcher<'a, 'p> {
     algebra: &'a Algebra,
     misses: Misses<'a, 'p>,
 }
 
-/// The match that accounts for the most, or else the attempt that came closest. Among equals, one
-/// that shares nothing wins: seven queries of one context, not seven cases that share a context.
+/// More axes than any layer's result has. Each one more multiplies the ways to try a pattern.
+const MOST_AXES: usize = 8;
+
+/// The match that accounts for the most, and the attempt that came nearest without matching.
+///
+/// Among equals the pattern with fewer feature axes wins, and the library has no other ties. Within
+/// a pattern, a match that shares nothing wins: seven queries of one context, not seven cases that
+/// share a context.
 pub fn best_match<'p>(
     algebra: &Algebra,
-    patterns: &'p [Pattern],
+    patterns: impl IntoIterator<Item = &'p Pattern>,
     term: TermId,
-) -> Result<Match<'p>, Option<Miss<'p>>> {
+) -> (Option<Match<'p>>, Option<Miss<'p>>) {
+    if algebra[term].axes.len() > MOST_AXES {
+        return (None, None);
+    }
     let mut matcher = Matcher { algebra, misses: Misses { algebra, closest: None } };
     let mut matches = Vec::new();
     for pattern in patterns {
@@ -61,8 +55,9 @@ pub fn best_match<'p>(
     // A pattern that is all coefficient matches any term, as 1 times itself.
     matches.retain(|found| !found.covered.is_empty());
     let shares = |found: &Match| found.slots.values().any(Binding::is_shared);
-    let best = matches.into_iter().min_by_key(|found| (Reverse(found.progress), shares(found)));
-    best.ok_or(matcher.misses.closest)
+    let rank =
+        |found: &Match| (Reverse(found.progress), found.pattern.features.len(), shares(found));
+    (matches.into_iter().min_by_key(rank), matcher.misses.closest)
 }
 
 /// Every way to share out a term's axes, in order, among the axes of a pattern's result.
@@ -93,12 +88,13 @@ impl<'p> Matcher<'_, 'p> {
     ) -> Vec<Match<'p>> {
         match expr {
             Expr::Slot(slot) => Vec::from_iter(self.slot(slot, view, scope, so_far)),
-            Expr::Literal(number) if self.algebra.as_number(view.term) == Some(*number) => {
+            Expr::Literal(number) if self.is_number(view, *number) => {
                 vec![so_far]
             }
             Expr::Literal(number) => {
                 Vec::from_iter(self.misses.other_number(*number, view, &so_far))
             }
+            _ if expr.is_number() => self.scaled_product(expr, view, scope, so_far),
             Expr::Apply(Function::Mul, _) | Expr::Along(Runner::Sum | Runner::Mean, ..) => {
                 self.scaled_product(expr, view, scope, so_far)
             }
@@ -128,6 +124,11 @@ impl<'p> Matcher<'_, 'p> {
                 self.in_order(&exprs, &views, &scope, so_far, Self::expr)
             }
         }
+    }
+
+    /// A model holds its numbers in `f32`.
+    fn is_number(&self, view: &View, number: f64) -> bool {
+        self.algebra.as_number(view.term).is_some_and(|own| own as f32 == number as f32)
     }
 
     fn slot(
@@ -202,7 +203,7 @@ impl<'p> Matcher<'_, 'p> {
             let mut so_far = so_far.clone();
             so_far.coefficient.find(&factoring);
             so_far.covered.extend(&factoring.covered);
-            so_far.progress += factors.len() - 1;
+            so_far.progress += factors.len().saturating_sub(1);
             matches.extend(self.any_order(
                 factors.clone(),
                 &factoring.factors,

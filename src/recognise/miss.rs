@@ -1,24 +1,29 @@
-//! Explains why no pattern matches.
+//! How near the attempts that fail come to a match.
 
-use super::matcher::{Match, best_match};
+use super::found::Match;
 use super::pattern::Pattern;
-use super::slots::is_layer_result;
-use crate::Refusal;
-use crate::tidy::{Algebra, Operation, TermId, USE_KNOWN_LAYERS, View};
+use crate::tidy::{Algebra, Operation, TermId, View};
 
-/// The closeness of an attempt that found one operator of its pattern and nothing else.
-const BARELY_STARTED: usize = 2;
+/// The closeness of an attempt that found one operator, and then the right kind of operand.
+const BARELY_STARTED: usize = 3;
+/// A closeness that is enough for any pattern, however large.
+const WELL_STARTED: usize = 9;
 
 /// Where an attempt to match a pattern stopped.
 #[derive(Debug)]
 pub struct Miss<'p> {
     pub pattern: &'p Pattern,
-    /// The last term that the pattern accounted for.
+    /// That of the form that was tried.
+    pub size: usize,
+    /// The terms that the pattern accounted for, and the last of them.
+    pub covered: Vec<TermId>,
     pub term: TermId,
     /// The term that stood where the pattern has another kind of thing, if that is what happened.
     pub stranger: Option<TermId>,
     /// Two for each part of the pattern that was found, and one for a part that nearly was.
     pub closeness: usize,
+    /// Whether it found over half of the pattern, or a good deal of a large one.
+    pub is_strong: bool,
     pub difference: String,
 }
 
@@ -52,7 +57,7 @@ impl<'p> Misses<'_, 'p> {
         self.remember(None, so_far, difference)
     }
 
-    /// Keeps the reason for a failure if no attempt has come as far.
+    /// Keeps the reason for a failure if it is a near miss, and no attempt has come as far.
     fn remember<T>(
         &mut self,
         stranger: Option<TermId>,
@@ -61,47 +66,25 @@ impl<'p> Misses<'_, 'p> {
     ) -> Option<T> {
         let (pattern, &term) = (so_far.pattern, so_far.covered.last()?);
         let closeness = 2 * so_far.progress + usize::from(stranger.is_none());
-        if self.closest.as_ref().is_none_or(|closest| closeness > closest.closeness) {
-            let difference = difference();
-            self.closest = Some(Miss { pattern, term, stranger, closeness, difference });
+        let size = so_far.form.size();
+        let is_strong = closeness >= WELL_STARTED.min(size + 2);
+        let is_near = is_strong || (stranger.is_none() && closeness >= BARELY_STARTED.max(size));
+        // Of two that came as far, the larger pattern has more to say about the model.
+        let is_nearest = |closest: &Miss| (closeness, size) > (closest.closeness, closest.size);
+        if is_near && self.closest.as_ref().is_none_or(is_nearest) {
+            let (difference, covered) = (difference(), so_far.covered.clone());
+            self.closest = Some(Miss {
+                pattern,
+                size,
+                covered,
+                term,
+                stranger,
+                closeness,
+                is_strong,
+                difference,
+            });
         }
         None
-    }
-}
-
-pub fn differs_from(pattern: &Pattern, difference: String) -> Refusal {
-    let name = &pattern.name;
-    let remedy = format!(
-        "change the model to match patterns/{name}.pattern, add a pattern (docs/patterns.md), \
-         or run this model with ONNX Runtime"
-    );
-    Refusal { closest_pattern: Some(name.clone()), ..Refusal::new(difference, remedy) }
-}
-
-/// Why no pattern matches a term, and the term to blame for it.
-pub fn explain(
-    algebra: &Algebra,
-    patterns: &[Pattern],
-    term: TermId,
-    closest: Option<Miss>,
-) -> (Refusal, TermId) {
-    let is_result = |term: TermId| is_layer_result(&algebra[term].operation);
-    let layer = |term| best_match(algebra, patterns, term).ok().map(|found| found.pattern);
-    let mut operands = algebra.operands(&algebra.whole(term)).into_iter().map(|view| view.term);
-    let before = operands.find(|&operand| is_result(operand)).and_then(layer);
-    let found = describe(&algebra[term].operation);
-    match (closest, before) {
-        (Some(miss), _) if miss.closeness > BARELY_STARTED || before.is_none() => {
-            // A weight or a sound layer is not at fault for standing where it does; its user is.
-            let culprit = miss.stranger.filter(|&term| is_result(term) && layer(term).is_none());
-            (differs_from(miss.pattern, miss.difference), culprit.unwrap_or(miss.term))
-        }
-        (_, Some(pattern)) => {
-            let difference =
-                format!("the model then applies {found} to it, in a way that no pattern does");
-            (differs_from(pattern, difference), term)
-        }
-        _ => (Refusal::new(format!("no pattern ends in {found}"), USE_KNOWN_LAYERS), term),
     }
 }
 

@@ -2,12 +2,18 @@
 
 mod build;
 mod cover;
+mod explain;
+mod found;
 mod interface;
+mod library;
+mod map;
 mod mask;
 mod matcher;
 mod miss;
+mod parts;
 pub mod pattern;
 mod product;
+mod signature;
 mod slots;
 mod text;
 mod weights;
@@ -16,6 +22,7 @@ use std::collections::BTreeMap;
 
 use oneplan_layers::Model;
 
+pub use self::library::Library;
 use crate::Result;
 use crate::graph::Graph;
 use crate::tidy::tidy;
@@ -24,8 +31,17 @@ use crate::tidy::tidy;
 ///
 /// `bounds` gives the greatest size of dynamic axes, by name.
 pub fn recognise(graph: &Graph, bounds: &BTreeMap<String, usize>) -> Result<Model> {
+    recognise_with(Library::built_in()?, graph, bounds)
+}
+
+/// The same, with other patterns than those that are built in.
+pub fn recognise_with(
+    library: &Library,
+    graph: &Graph,
+    bounds: &BTreeMap<String, usize>,
+) -> Result<Model> {
     let mut tidy = tidy(graph)?;
-    let cover = cover::cover(graph, &mut tidy, pattern::built_in())?;
+    let cover = cover::cover(graph, &mut tidy, library)?;
     let model = interface::model(graph, &tidy, cover, bounds)?;
     Ok(Model { text: text::roles(&model), ..model })
 }

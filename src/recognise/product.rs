@@ -3,7 +3,7 @@
 use oneplan_layers::scalar::Unary;
 use oneplan_layers::size::Size;
 
-use super::pattern::{Class, Expr, Slot};
+use super::pattern::{Expr, Slot};
 use crate::tidy::{Algebra, Operation, TermId, View};
 
 /// How many multiplications deep one product may reach.
@@ -73,8 +73,8 @@ pub struct Coefficient<'p> {
     /// The dynamic parts of the divisors in the model and in the pattern.
     found_divisor: Size,
     expected_divisor: Size,
-    /// The slot that takes up the ratio, if the product has one.
-    free: Option<&'p Slot>,
+    /// The slot that takes up the ratio, if the product has one, and whether it is a divisor.
+    free: Option<(&'p Slot, bool)>,
 }
 
 impl Default for Coefficient<'_> {
@@ -86,12 +86,11 @@ impl Default for Coefficient<'_> {
 impl<'p> Coefficient<'p> {
     /// Takes in a factor of the pattern if it is a number, and says whether it was.
     pub fn expect(&mut self, factor: &'p Expr) -> bool {
-        match factor {
-            Expr::Literal(number) => self.ratio /= number,
-            Expr::Slot(slot) if slot.class == Some(Class::Number) => self.free = Some(slot),
-            _ => return false,
+        if let Expr::Literal(number) = factor {
+            self.ratio /= number;
         }
-        true
+        self.free = factor.as_number_slot().or(self.free);
+        factor.is_number()
     }
 
     pub fn expect_divisor(&mut self, size: &Size) {
@@ -111,7 +110,8 @@ impl<'p> Coefficient<'p> {
             _ if self.found_divisor.dims() != self.expected_divisor.dims() => {
                 Err("the model and the pattern divide by different sizes".into())
             }
-            Some(slot) if ratio.is_finite() => Ok(Some((slot, ratio))),
+            Some((slot, false)) if ratio.is_finite() => Ok(Some((slot, ratio))),
+            Some((slot, true)) if ratio.is_normal() => Ok(Some((slot, self.ratio.recip() as f32))),
             None if (self.ratio - 1.0).abs() <= ROUNDING => Ok(None),
             _ => Err(format!("the model's product is {ratio} times the pattern's")),
         }

@@ -21,6 +21,7 @@ pub enum Binding {
     Mask(MaskTable),
     Input(InputId),
     Number(f32),
+    Other(TermId),
 }
 
 impl Binding {
@@ -94,6 +95,9 @@ pub fn bind(
             let is_shared =
                 sharing(algebra, &view).filter(|_| features == width(algebra, view.term));
             Ok(Binding::Tensor { term: view.term, is_shared: is_shared.ok_or(Misfit::Axes)? })
+        }
+        (Some(Class::Other), _) if !matches!(operation, Operation::Table(_)) => {
+            Ok(Binding::Other(view.term))
         }
         _ => Err(Misfit::Kind),
     }

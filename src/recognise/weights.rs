@@ -7,7 +7,7 @@ use oneplan_layers::Kind;
 use oneplan_layers::weight::{Recipe, Weight};
 
 use crate::Refusal;
-use crate::error::Quoted;
+use crate::error::{Code, Quoted};
 use crate::graph::Graph;
 
 /// Small enough to stay in a cache while it is scanned.
@@ -29,7 +29,11 @@ impl WeightCheck {
         for weight in kind.weights() {
             if weight.element_count() > self.most_elements {
                 let difference = "it uses a weight with more elements than the file has bits";
-                return Err(Refusal::new(difference, "store the weights themselves in the file"));
+                return Err(Refusal::new(
+                    Code::TooLarge,
+                    difference,
+                    "store the weights themselves in the file",
+                ));
             }
             let source = unviewed(weight);
             if !self.scanned.0.insert(Arc::as_ptr(&source.recipe)) {
@@ -42,6 +46,7 @@ impl WeightCheck {
             if runs.any(|run| !run.iter().fold(true, |all, x| all & x.is_finite())) {
                 let name = source.stored().first().map(|stored| Quoted(&stored.name).to_string());
                 return Err(Refusal::new(
+                    Code::BadWeights,
                     format!("its weight {} holds NaN or infinity", name.unwrap_or_default()),
                     "the checkpoint has diverged or overflowed; export a healthy one, in f32",
                 ));

@@ -4,6 +4,7 @@ use itertools::Itertools;
 use oneplan_layers::numeric::Arithmetic;
 use oneplan_layers::tensor::{Array, Tensor};
 
+use crate::error::Code;
 use crate::graph::{self, Node, limits};
 use crate::{Error, Refusal};
 
@@ -19,13 +20,16 @@ pub enum Fault {
 
 impl Fault {
     pub fn at(self, node: &Node) -> Error {
-        let remedy = match self {
-            Self::Invalid(_) => {
-                "check that the inputs suit the model, and that ONNX Runtime runs it"
-            }
-            Self::TooLarge { .. } => "use a smaller batch or shorter inputs",
+        let (code, remedy) = match self {
+            Self::Invalid(_) => (
+                Code::InvalidNode,
+                "check that the inputs suit the model, and that ONNX Runtime runs it",
+            ),
+            Self::TooLarge { .. } => (Code::TooLarge, "use a smaller batch or shorter inputs"),
         };
-        Refusal::new(format!("it cannot be evaluated: {self}"), remedy).at(&node.origin).into()
+        Refusal::new(code, format!("it cannot be evaluated: {self}"), remedy)
+            .at(&node.origin)
+            .into()
     }
 }
 

@@ -30,7 +30,7 @@ pub(crate) use self::options::BINDING_BYTES;
 pub use self::options::{Options, Precision};
 pub(crate) use self::pack::{HALF_SCALE, Packed, Upload, UploadSource};
 use self::pack::{Packer, Storage};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 
 /// All the work that a plan does, before any of it is spelled in WGSL.
 #[derive(Debug)]
@@ -113,6 +113,7 @@ fn fitted(
             }
             _ => {
                 return Err(Error::refused(
+                    Code::TooLarge,
                     "a single case needs more memory or workgroups than WebGPU can address",
                     "bound its lengths more tightly with --dim NAME=MAX",
                 ));

@@ -1,14 +1,17 @@
 //! Constant subgraphs: weights stay recipes over the file's bytes, and the rest is folded.
 
-use itertools::Itertools;
+use std::sync::Arc;
+
 use oneplan_layers::scalar::Binary;
-use oneplan_layers::tensor::{Dtype, Tensor};
+use oneplan_layers::tensor::Tensor;
 use oneplan_layers::weight::{Recipe, Weight};
 
 use super::algebra::View;
+use super::constant_mask::{Arrangement, ConstantMask};
 use super::tidier::{Arguments, Tidier};
 use super::trouble::{Tidied, Trouble};
 use super::value::{Value, fixed};
+use crate::error::Code;
 use crate::graph::Op;
 use crate::reference;
 
@@ -16,10 +19,8 @@ use crate::reference;
 const PLUMBING_ELEMENTS: usize = 8;
 /// A longer recipe is folded, which bounds the depth of everything that follows one.
 const MOST_RECIPE_STEPS: usize = 64;
-/// A constant above this size is taken for a weight without a look at its numbers.
-const MOST_MASK_ELEMENTS: usize = 1 << 20;
-/// No trained weight is this low, and every mask value in use is.
-const MASKING: f64 = -1e4;
+/// Zero and then numbers this low along an axis are a mask. A bias could be anything higher.
+const HIDING: f64 = -1e4;
 
 /// How many elements may be computed while tidying: room for any real model, but not for a bomb.
 pub fn folding_budget(file_bytes: usize) -> usize {
@@ -69,24 +70,30 @@ impl Tidier<'_> {
         Ok(())
     }
 
-    /// The elements of a constant that is small enough to be a mask, if `f64` holds them exactly.
-    pub fn numbers(&mut self, weight: &Weight) -> Tidied<Option<Vec<f64>>> {
-        if weight.element_count() > MOST_MASK_ELEMENTS {
-            return Ok(None);
+    /// A constant as a mask, if it is one.
+    pub fn constant_mask(&mut self, weight: &Weight) -> Tidied<Option<ConstantMask>> {
+        let identity = (Arc::as_ptr(&weight.recipe), weight.shape.clone());
+        if let Some((_, known)) = self.constant_masks.get(&identity) {
+            return Ok(*known);
         }
-        Ok(exact_numbers(&self.evaluated(weight)?))
+        let mask =
+            ConstantMask::of(weight, &mut self.scanning_budget).ok_or_else(too_much_folding)?;
+        self.constant_masks.insert(identity, (weight.clone(), mask));
+        Ok(mask)
     }
 
     /// Brings a constant into the algebra: as a number, as a mask to add, or else as a weight.
     pub fn lifted(&mut self, weight: &Weight) -> Tidied<View> {
-        let numbers = self.numbers(weight)?.unwrap_or_default();
-        let is_mask = numbers.contains(&0.0) && numbers.iter().any(|&number| number <= MASKING);
-        let table = match is_mask || numbers.iter().all_equal() {
-            true => self.constant_table(&numbers, &weight.shape)?,
-            false => None,
+        let is_no_weight = |mask: &ConstantMask| match (mask.arrangement, mask.numbers) {
+            (Arrangement::Uniform, _) => true,
+            (Arrangement::Causal, [a, b]) => a.max(b) == 0.0,
+            (Arrangement::Start(_), [a, b]) => a.max(b) == 0.0 && a.min(b) <= HIDING,
         };
-        Ok(table
-            .unwrap_or_else(|| self.algebra.weight(weight, &super::value::sized(&weight.shape))))
+        let shape = super::value::sized(&weight.shape);
+        match self.constant_mask(weight)?.filter(is_no_weight) {
+            Some(mask) => self.constant_table(mask, &shape),
+            None => Ok(self.algebra.weight(weight, &shape)),
+        }
     }
 
     pub fn elementwise_constant(&mut self, op: &Op, operands: &[&Weight]) -> Tidied<Weight> {
@@ -117,16 +124,6 @@ impl Tidier<'_> {
     }
 }
 
-pub fn exact_numbers(tensor: &Tensor) -> Option<Vec<f64>> {
-    match tensor {
-        Tensor::Float(all) => Some(all.iter().map(|&x| x.into()).collect()),
-        Tensor::Int(all, dtype) => {
-            let least = if *dtype == Dtype::U64 { 0 } else { -1 << 53 };
-            all.iter().map(|&n| (least..1 << 53).contains(&n).then_some(n as f64)).collect()
-        }
-    }
-}
-
 /// Whether a recipe is short enough to be kept as one.
 pub fn is_short(weight: &Weight) -> bool {
     recipe_steps(weight) <= MOST_RECIPE_STEPS
@@ -144,6 +141,7 @@ fn recipe_steps(weight: &Weight) -> usize {
 
 fn too_much_folding() -> Trouble {
     Trouble::new(
+        Code::TooLarge,
         "it computes constants that are far larger than the model's file",
         "store the weights themselves in the file; docs/limits.md has the limit",
     )

@@ -6,7 +6,7 @@ use oneplan_layers::size::{DimId, Size};
 
 use super::tidier::check_shape;
 use super::trouble::{Tidied, Trouble};
-use crate::error::Quoted;
+use crate::error::{Code, Quoted};
 
 #[derive(Clone, Debug)]
 pub struct Dim {
@@ -81,6 +81,7 @@ impl Dims {
             return Err(format!("the sizes {sizes} must be equal").into());
         }
         Err(Trouble::new(
+            Code::DynamicSize,
             format!("it needs the sizes {sizes} to be equal, which contradicts a dynamic axis"),
             "the exporter kept the example's size here: export with dynamo=True, or with a fixed \
              size for that axis, and give axes that are always equal the same name",

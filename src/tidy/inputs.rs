@@ -7,11 +7,12 @@ use oneplan_layers::tensor::Dtype;
 
 use super::algebra::{Number, Operation, Test, View};
 use super::arithmetic::result_type;
-use super::constants::exact_numbers;
+use super::constant_mask::exact_numbers;
 use super::masks::{MOST_TESTS, tensor_of};
 use super::tidier::Tidier;
 use super::trouble::{Tidied, Trouble};
 use super::value::Value;
+use crate::error::Code;
 use crate::graph::Op;
 use crate::reference;
 
@@ -79,6 +80,7 @@ impl Tidier<'_> {
         let is_exact = |all: &Vec<f64>| all.iter().all(|&result| is_exact(result, dtype));
         let results = results.filter(is_exact).ok_or_else(|| {
             Trouble::new(
+                Code::PrecisionLoss,
                 "it turns ids into numbers that are rounded, so a comparison could fall either way",
                 "compare the ids as integers",
             )

@@ -1,12 +1,12 @@
 //! Masks: whatever a model computes from a few yes-or-no tests becomes one truth table.
 
 use itertools::Itertools;
-use ndarray::{Array1, Dimension};
+use ndarray::Array1;
 use oneplan_layers::size::Size;
 use oneplan_layers::tensor::{Dtype, Tensor};
 
 use super::algebra::{Number, Operation, View};
-use super::constants::exact_numbers;
+use super::constant_mask::{Arrangement, ConstantMask, exact_numbers};
 use super::layout::Layout;
 use super::tidier::{Arguments, Tidier};
 use super::trouble::{Tidied, Trouble};
@@ -75,10 +75,10 @@ impl Tidier<'_> {
                 Operation::Input(input) => self.input_table(input, &computed.view),
                 _ => Ok(None),
             },
-            Value::Constant(weight) => match self.numbers(weight)? {
-                Some(numbers) => self.constant_table(&numbers, &weight.shape),
-                None => Ok(None),
-            },
+            Value::Constant(weight) => {
+                let mask = self.constant_mask(weight)?;
+                mask.map(|mask| self.constant_table(mask, &value.shape())).transpose()
+            }
             Value::Indices(indices) if indices.is_uniform() => {
                 Ok(Some(self.computed(value.clone())?.view))
             }
@@ -86,26 +86,14 @@ impl Tidier<'_> {
         }
     }
 
-    /// The table of a constant with at most two numbers: one at the start of an axis or on and
-    /// below the diagonal, and one elsewhere.
-    pub fn constant_table(&mut self, numbers: &[f64], lengths: &[usize]) -> Tidied<Option<View>> {
-        let Some(&first) = numbers.first() else { return Ok(None) };
-        let shape = super::value::sized(lengths);
-        let Some(&rest) = numbers.iter().find(|&&number| number != first) else {
-            return Ok(Some(self.algebra.number(first, &shape)));
-        };
-        let is_first_where = |test: &dyn Fn(&[usize]) -> bool| {
-            let mut elements = ndarray::indices(lengths).into_iter().zip(numbers);
-            elements
-                .all(|(index, &number)| number == if test(index.slice()) { first } else { rest })
-        };
-        if let Some(dim) = (0..lengths.len()).find(|&dim| is_first_where(&|index| index[dim] == 0))
-        {
-            return self.at_start(&shape, [dim], [rest, first]).map(Some);
+    pub fn constant_table(&mut self, mask: ConstantMask, shape: &[Size]) -> Tidied<View> {
+        match mask.arrangement {
+            Arrangement::Uniform => Ok(self.algebra.number(mask.numbers[1], shape)),
+            Arrangement::Start(dim) => self.at_start(shape, [dim], mask.numbers),
+            Arrangement::Causal => {
+                self.not_after(shape, [shape.len() - 1, shape.len() - 2], mask.numbers)
+            }
         }
-        let rows = lengths.len().checked_sub(2);
-        let rows = rows.filter(|&rows| is_first_where(&|index| index[rows + 1] <= index[rows]));
-        rows.map(|rows| self.not_after(&shape, [rows + 1, rows], [rest, first])).transpose()
     }
 
     /// The table that is `first` where the index along each of `dims` is 0, and `rest` elsewhere.

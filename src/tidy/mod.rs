@@ -7,6 +7,7 @@
 mod algebra;
 mod arithmetic;
 mod codes;
+mod constant_mask;
 mod constants;
 mod contraction;
 mod dims;
@@ -25,9 +26,9 @@ mod value;
 
 use oneplan_layers::size::Size;
 
-use crate::error::Quoted;
+use crate::error::{Code, Quoted};
 use crate::graph::{self, Extent, Graph, limits};
-use crate::{Error, Result};
+use crate::{Error, Refusal, Result};
 pub use algebra::{Algebra, AxisKind, Operation, TermId, Test, View, scalar};
 pub use dims::{Dim, Dims};
 pub use layout::{Digit, Layout, extent, merged};
@@ -78,11 +79,15 @@ fn input_shapes(graph: &Graph, dims: &mut Dims) -> Result<Vec<Vec<Size>>> {
     for input in &graph.inputs {
         let name = Quoted(&input.name);
         if input.dtype.is_float() {
-            return Err(Error::refused(
+            let refusal = Refusal::new(
+                Code::UnsupportedInterface,
                 format!("the input {name} holds floats, but plans take token ids and masks"),
-                "export masks as integers or booleans; run models of images, sound or other \
-                 features with ONNX Runtime",
-            ));
+                "export masks as integers, and a decoder without its cache; run models of images \
+                 or sound with ONNX Runtime",
+            );
+            return Err(refusal
+                .lacking(["float inputs, such as a key-value cache or pixels"])
+                .into());
         }
         let size = |extent: &Extent| match extent {
             Extent::Fixed(length) => Size::from(*length),
@@ -92,11 +97,16 @@ fn input_shapes(graph: &Graph, dims: &mut Dims) -> Result<Vec<Vec<Size>>> {
         let elements = shape.iter().product::<Size>().factor();
         if shape.len() > limits::RANK || !(1..=i32::MAX as usize).contains(&elements) {
             let difference = format!("the input {name} is empty or far too large");
-            return Err(Error::refused(difference, "export the model with real example inputs"));
+            return Err(Error::refused(
+                Code::UnsupportedInterface,
+                difference,
+                "export the model with real example inputs",
+            ));
         }
         shapes.push(shape);
         if dims.list.len() > MOST_DIMS || shapes.len() > MOST_INPUTS {
             return Err(Error::refused(
+                Code::TooLarge,
                 format!("a plan has at most {MOST_INPUTS} inputs and {MOST_DIMS} dynamic axes"),
                 "give axes that are always equal the same name, and export without a cache",
             ));
@@ -111,6 +121,7 @@ fn output_view(tidier: &mut Tidier, output: &graph::Output) -> Result<View> {
     match tidier.computed(value) {
         Ok(computed) if is_computed && computed.dtype.is_float() => Ok(computed.view),
         _ => Err(Error::refused(
+            Code::UnsupportedInterface,
             format!("the output {} is not floats that a layer computes", Quoted(&output.name)),
             "export the scores themselves, and compute such outputs from them in the caller",
         )),

@@ -152,7 +152,7 @@ impl Tidier<'_> {
         parts.retain(|part| part.shape().iter().all(|size| size.factor() > 0));
         let mut shape = parts.first().ok_or_else(|| Trouble::unsupported("joins nothing"))?.shape();
         let axis = graph::axis(axis, shape.len())?;
-        let joins = || Trouble::unsupported("joins tensors end to end");
+        let joins = || Trouble::unsupported("concatenates tensors that the model computes");
         if let [only] = &parts[..] {
             return Ok(only.clone());
         } else if parts.iter().all(|part| part.as_constant().is_some() || part.dtype().is_float()) {

@@ -12,7 +12,7 @@ use super::layout::{Digit, merged};
 use super::sizes::{Integer, Sizes};
 use super::tidier::{Arguments, Tidier};
 use super::trouble::{Tidied, Trouble};
-use super::value::Value;
+use super::value::{Computed, Value};
 use crate::graph;
 
 /// How many terms a slice may pass on its way to the weights.
@@ -30,7 +30,12 @@ impl Tidier<'_> {
     pub fn slice(&mut self, arguments: &Arguments) -> Tidied<Value> {
         let mut x = arguments.get(0)?.clone();
         let shape = x.shape();
-        let starts = self.known_integers(arguments.get(1)?)?;
+        // `x[-length:]` is all of an axis of that length.
+        let from_end = self.negated_size(arguments.get(1)?);
+        let starts = match from_end {
+            Some(_) => vec![0],
+            None => self.known_integers(arguments.get(1)?)?,
+        };
         let ends = self.integers(arguments.get(2)?)?;
         let dims = match arguments.optional(3) {
             None => (0..starts.len().min(shape.len())).collect(),
@@ -38,6 +43,9 @@ impl Tidier<'_> {
         };
         if ends.len() != starts.len() || dims.len() != starts.len() {
             return Err("its starts, ends and axes differ in number".into());
+        }
+        if from_end.is_some_and(|length| length != shape[dims[0]]) {
+            return Err(Trouble::needs_fixed_size("slices from the end by a dynamic size"));
         }
         if let Some(steps) = arguments.optional(4)
             && self.known_integers(steps)?.iter().any(|&step| step != 1)
@@ -58,6 +66,16 @@ impl Tidier<'_> {
             x = self.narrowed(&x, &Window { dim, start, length })?;
         }
         Ok(x)
+    }
+
+    /// The dynamic size whose negative a list of one integer holds.
+    fn negated_size(&self, list: &Value) -> Option<Size> {
+        let Value::Computed(Computed { view, .. }) = list else { return None };
+        let is_product = self.algebra[view.term].operation == Operation::Mul;
+        let [size, factor] = &self.algebra.operands(view)[..] else { return None };
+        let Operation::Extent(size) = &self.algebra[size.term].operation else { return None };
+        let negates = is_product && self.algebra.as_number(factor.term) == Some(-1.0);
+        (negates && list.shape() == [Size::ONE]).then(|| size.clone())
     }
 
     pub fn split(&mut self, arguments: &Arguments, axis: i64, count: usize) -> Tidied<Vec<Value>> {

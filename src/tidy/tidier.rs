@@ -1,9 +1,13 @@
 //! Sends each ONNX node to the rule that restates it.
 
+use std::collections::HashMap;
+
 use oneplan_layers::size::Size;
 use oneplan_layers::tensor::Dtype;
+use oneplan_layers::weight::{Recipe, Weight};
 
 use super::algebra::{Algebra, Operation, View};
+use super::constant_mask::ConstantMask;
 use super::dims::Dims;
 use super::layout::Layout;
 use super::ranges::Ranges;
@@ -32,6 +36,10 @@ pub struct Tidier<'a> {
     pub ranges: Ranges,
     /// How many more elements of constants may be computed.
     pub folding_budget: usize,
+    /// How many more may be read to tell masks from weights.
+    pub scanning_budget: usize,
+    /// By a recipe's address and a shape. Holding the weight keeps that address its own.
+    pub constant_masks: HashMap<(*const Recipe, Vec<usize>), (Weight, Option<ConstantMask>)>,
 }
 
 /// A node's inputs.
@@ -63,6 +71,8 @@ impl<'a> Tidier<'a> {
             dims,
             ranges,
             folding_budget: super::constants::folding_budget(file_bytes),
+            scanning_budget: (1 << 26) + 8 * file_bytes,
+            constant_masks: HashMap::new(),
         }
     }
 

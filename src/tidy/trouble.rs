@@ -3,6 +3,7 @@
 use oneplan_layers::size::DimId;
 
 use crate::Refusal;
+use crate::error::Code;
 
 pub type Tidied<T> = Result<T, Trouble>;
 
@@ -19,13 +20,17 @@ pub const USE_KNOWN_LAYERS: &str = "express this step with the layers in docs/su
     or run this model with ONNX Runtime";
 
 impl Trouble {
-    pub fn new(difference: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self::Refused(Box::new(Refusal::new(difference, remedy)))
+    pub fn new(code: Code, difference: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::Refused(Box::new(Refusal::new(code, difference, remedy)))
     }
 
     /// The node is valid ONNX, but nothing that a layer does.
     pub fn unsupported(what_it_does: &str) -> Self {
-        Self::new(format!("it {what_it_does}, which no pattern does"), USE_KNOWN_LAYERS)
+        Self::new(
+            Code::UnsupportedLayer,
+            format!("it {what_it_does}, which no pattern does"),
+            USE_KNOWN_LAYERS,
+        )
     }
 
     pub fn mixes_axes() -> Self {
@@ -34,7 +39,11 @@ impl Trouble {
 
     pub fn needs_fixed_size(why: &str) -> Self {
         let remedy = "export the model with a fixed size for that axis";
-        Self::new(format!("it {why}, so one plan cannot serve every size"), remedy)
+        Self::new(
+            Code::DynamicSize,
+            format!("it {why}, so one plan cannot serve every size"),
+            remedy,
+        )
     }
 }
 
@@ -42,7 +51,7 @@ impl Trouble {
 impl From<String> for Trouble {
     fn from(fault: String) -> Self {
         let remedy = "export the model again, and test it with onnx.checker and ONNX Runtime";
-        Self::new(format!("it is not valid ONNX: {fault}"), remedy)
+        Self::new(Code::InvalidNode, format!("it is not valid ONNX: {fault}"), remedy)
     }
 }
 

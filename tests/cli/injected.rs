@@ -6,14 +6,14 @@ use oneplan::emit::readable_wgsl;
 use oneplan::graph::Graph;
 use oneplan::schedule::schedule;
 use oneplan::{Options, self_check, tidy};
-use oneplan_format::{File, Plan};
+use oneplan_format::Plan;
 use oneplan_layers::scalar::Binary;
 use oneplan_layers::weight::Weight;
 use oneplan_layers::{Attention, Condition, Formula, Function, Ids, Kind, MapWeight, Model};
 use oneplan_runtime::{Error, Player};
 use serde_json::Value;
 
-use crate::common::{self, edit_wgsl, gpu, sketch};
+use crate::common::{self, edit_wgsl, emitted, gpu, sketch};
 use crate::user::Folder;
 
 /// Every kind of layer, at a dynamic length.
@@ -99,15 +99,6 @@ fn layers(graph: &Graph) -> Model {
 
 fn passes_self_check(graph: &Graph, model: &Model) -> bool {
     self_check(graph, model, &schedule(model, &Default::default()).unwrap()).is_ok()
-}
-
-/// The plan that plays these layers in place of the graph, and its files.
-fn emitted(graph: &Graph, model: &Model) -> (Plan, Vec<Vec<u8>>) {
-    let (source, schedule) = (&graph.files[0], schedule(model, &Default::default()).unwrap());
-    let described = vec![File::describing(&source.path, &source.bytes)];
-    let emitted = oneplan::emit::emit(model, &schedule, "model", described).unwrap();
-    let files = emitted.files.into_iter().map(|(_, bytes)| bytes);
-    (emitted.plan, [source.bytes.to_vec()].into_iter().chain(files).collect())
 }
 
 /// Whether `verify` finds that every generated case agrees. The plan's probes must pass.

@@ -10,8 +10,11 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use oneplan::cases::{Case, Worst};
+use oneplan::graph::Graph;
+use oneplan::schedule::schedule;
 pub use oneplan_format::TOLERANCE;
 use oneplan_format::{Call, File, Plan, Tensor};
+use oneplan_layers::Model;
 use oneplan_runtime::{Gpu, Player};
 
 /// A path from the root of the repository.
@@ -61,6 +64,15 @@ pub fn players(plan: &Plan, files: &[impl AsRef<[u8]>]) -> Vec<Player> {
     let players: Vec<_> = alone.map(load).collect();
     assert!(!players.is_empty(), "the device offers no variant of the plan");
     players
+}
+
+/// The plan that plays these layers in place of the graph, and its files.
+pub fn emitted(graph: &Graph, model: &Model) -> (Plan, Vec<Vec<u8>>) {
+    let (source, schedule) = (&graph.files[0], schedule(model, &Default::default()).unwrap());
+    let described = vec![File::describing(&source.path, &source.bytes)];
+    let emitted = oneplan::emit::emit(model, &schedule, "model", described).unwrap();
+    let files = emitted.files.into_iter().map(|(_, bytes)| bytes);
+    (emitted.plan, [source.bytes.to_vec()].into_iter().chain(files).collect())
 }
 
 /// Changes a plan's WGSL, as a faulty driver in effect would.

@@ -2,9 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use oneplan::recognise::Library;
 use oneplan::recognise::pattern::Pattern;
-
-use crate::common;
 
 const HEAD: &str = "layer map\nrows r\nfeatures c\ntensors a b\n";
 
@@ -22,7 +21,8 @@ fn a_faulty_pattern_is_named_with_its_line_and_fault() {
         ("out[c,r] = a[r,c] + b[r,c]", "rows before its features"),
         ("out[r,c] = a[r,c] + b[r,c]\nout[r,c] = out[r,c] + b[r,c]", "is defined by itself"),
         ("numbers s t\nout[r,c] = s * t * a[r,c] + b[r,c]", "has two numbers"),
-        ("layer convolution", "there is no layer `convolution`"),
+        ("layer norm", "a pattern is one layer"),
+        ("out[r,c] = a[r,c] + b[r,c] / 0", "cannot read it"),
         ("weights a", "`a` is declared twice"),
     ];
     for (body, fault) in faults {
@@ -41,9 +41,7 @@ fn line_ends_and_comments_do_not_matter() {
 /// `ONEPLAN_FUZZ_SECONDS` makes it a long run.
 #[test]
 fn damaged_patterns_load_or_fail_cleanly() {
-    let files = std::fs::read_dir(common::repository("patterns")).unwrap();
-    let mut texts =
-        Vec::from_iter(files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()));
+    let mut texts = Vec::from_iter(Library::built_in_files().map(|(_, text)| text));
     texts.sort();
     let seconds = std::env::var("ONEPLAN_FUZZ_SECONDS").map_or(0, |text| text.parse().unwrap());
     let end = Instant::now() + Duration::from_secs(seconds);
@@ -64,8 +62,8 @@ fn damaged_patterns_load_or_fail_cleanly() {
                 _ => drop(own.splice(at..at, vec![odd; rng.usize(1..150)])),
             }
         }
-        match Pattern::load("fuzzed", &own.concat()) {
-            Ok(pattern) => loaded += usize::from(!pattern.forms.is_empty()),
+        match Library::load([("fuzzed", &*own.concat())]) {
+            Ok(library) => loaded += library.layers.len() + library.missing.len(),
             Err(error) => assert!(error.line > 0 && !error.fault.is_empty()),
         }
         tried += 1;

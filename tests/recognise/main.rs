@@ -6,8 +6,10 @@ mod common;
 mod ids;
 mod interface;
 mod language;
+mod library;
 mod mutations;
 mod patterns;
+mod refusals;
 mod sketch;
 mod spellings;
 

@@ -164,7 +164,9 @@ fn the_zoo_near_misses_agree_or_are_refused_by_the_matcher_alone() {
                 agreed += 1;
             }
             Err(oneplan::Error::Refused(refusal)) => {
-                assert!(refusal.node.is_some() && refusal.closest_pattern.is_some(), "{refusal}");
+                // The zoo's edits add one node, or change an attribute of one.
+                let node = refusal.node.as_ref().unwrap();
+                assert!(&*node.name == "added" || &*node.op == "Softmax", "{refusal}");
             }
             Err(error) => panic!("{path:?}: {error}"),
         }

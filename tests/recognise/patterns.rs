@@ -1,13 +1,13 @@
 //! Each pattern has an example: a sketch, a blank line, and one changed node that is a near miss.
 
-use oneplan::recognise::pattern::built_in;
+use oneplan::recognise::Library;
 
 use crate::{common, sketch};
 
 #[test]
 fn each_pattern_accepts_its_example_and_refuses_its_near_miss() {
     let mut refusals = String::new();
-    for pattern in built_in() {
+    for pattern in &Library::built_in().unwrap().layers {
         let path =
             common::repository(&format!("tests/recognise/examples/{}.example", pattern.name));
         let text =

@@ -27,9 +27,18 @@ enum Numbers {
 impl Weight {
     /// The weight's value. An integer operation that has no result, such as `1 / 0`, gives 0.
     pub fn evaluate(&self) -> Tensor {
-        match self.numbers(Pick::Run(0..self.element_count())) {
-            Numbers::Floats(floats) => Tensor::floats(&self.shape, floats),
-            Numbers::Ints(ints) => Tensor::ints(&self.shape, ints, self.dtype),
+        self.tensor(&self.shape, 0..self.element_count())
+    }
+
+    /// A run of the elements, as a list.
+    pub fn evaluate_in(&self, run: Range<usize>) -> Tensor {
+        self.tensor(&[run.len()], run)
+    }
+
+    fn tensor(&self, shape: &[usize], run: Range<usize>) -> Tensor {
+        match self.numbers(Pick::Run(run)) {
+            Numbers::Floats(floats) => Tensor::floats(shape, floats),
+            Numbers::Ints(ints) => Tensor::ints(shape, ints, self.dtype),
         }
     }
 

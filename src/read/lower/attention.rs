@@ -5,6 +5,7 @@ use oneplan_layers::tensor::Dtype;
 
 use super::invocation::Invocation;
 use super::site::unsupported;
+use crate::error::Code;
 use crate::graph::{Op, ValueId};
 use crate::{Refusal, Result};
 
@@ -114,6 +115,7 @@ fn visible_keys(c: &Invocation, mask: ValueId) -> Result<ValueId> {
 
 pub fn not_a_raw_mask() -> Refusal {
     Refusal::new(
+        Code::UnsupportedOperator,
         "the attention mask is not one flag per key: ONNX Runtime's optimiser may have reduced it \
          to a length per sequence",
         "use the model as it was exported, or optimise it with --use_raw_attention_mask",

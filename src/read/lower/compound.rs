@@ -8,7 +8,7 @@ use oneplan_layers::tensor::Stored;
 use super::invocation::Invocation;
 use super::site::unsupported;
 use super::standard::reduce;
-use crate::error::Quoted;
+use crate::error::{Code, Quoted};
 use crate::graph::{Op, Reduction, ValueId, limits};
 use crate::{Error, Result};
 
@@ -72,7 +72,11 @@ fn dropout(c: &Invocation) -> Result<ValueId> {
     let is_off = |mode| c.stored(mode).is_some_and(|mode| mode.bytes[..] == [0]);
     if !c.optional(2).is_none_or(is_off) {
         let remedy = "call model.eval() before exporting";
-        return Err(Error::refused("dropout may be in training mode", remedy));
+        return Err(Error::refused(
+            Code::UnsupportedOperator,
+            "dropout may be in training mode",
+            remedy,
+        ));
     }
     c.input(0)
 }

@@ -23,7 +23,7 @@ use super::faults::malformed;
 use super::files::Files;
 use super::obstacle::Obstacle;
 use super::proto;
-use crate::error::Quoted;
+use crate::error::{Code, Quoted};
 use crate::graph::ValueId;
 use crate::{Error, Result};
 
@@ -72,6 +72,7 @@ fn lowered(site: &Site, draft: &RefCell<Draft>, files: &RefCell<Files>) -> Outpu
     if !opsets.contains(&version) {
         let (first, last) = opsets.into_inner();
         return Err(Error::refused(
+            Code::UnsupportedOperator,
             format!("it has opset {version}, and oneplan reads opsets {first} to {last}"),
             "export with opset_version=17, or convert the file with onnx.version_converter",
         ));

@@ -14,6 +14,7 @@ use oneplan_layers::tensor::Dtype;
 use super::invocation::Invocation;
 use super::site::Outputs;
 use super::standard::cast_target;
+use crate::error::Code;
 use crate::graph::ValueId;
 use crate::read::obstacle::Obstacle;
 use crate::read::stand_ins::{Part, Rounded};
@@ -107,6 +108,7 @@ fn pending(c: &Invocation, rounded: Rounded) -> ValueId {
 
 fn stray() -> Refusal {
     Refusal::new(
+        Code::UnsupportedOperator,
         "quantized activations are supported only as quantize_dynamic uses them: in a matrix \
          product with stored weights, whose result is multiplied by the activation's scale",
         "start from the float model, and shrink it with `oneplan quantize`",

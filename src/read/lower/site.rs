@@ -1,5 +1,6 @@
 //! What the rule for an operator is given, and what it gives back.
 
+use crate::error::Code;
 use crate::graph::{Origin, ValueId};
 use crate::read::proto;
 use crate::{Refusal, Result};
@@ -21,5 +22,9 @@ pub type Outputs = Result<Option<Vec<ValueId>>>;
 
 /// A known operator is used in a way that oneplan does not read.
 pub fn unsupported(difference: impl Into<String>) -> Refusal {
-    Refusal::new(difference, "export the model without this feature, or run it with ONNX Runtime")
+    Refusal::new(
+        Code::UnsupportedOperator,
+        difference,
+        "export the model without this feature, or run it with ONNX Runtime",
+    )
 }

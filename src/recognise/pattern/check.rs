@@ -4,17 +4,42 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
+use super::expr::{Class, Expr, Runner, Slot};
 use super::parse::Line;
-use super::{Class, Expr, Pattern, Runner, Slot};
-use crate::recognise::build;
 
 /// Bounds on what a short file can expand to.
 const MOST_FORMS: usize = 64;
 const MOST_SLOT_USES: usize = 64;
 
+#[derive(Debug)]
+pub struct Pattern {
+    pub name: String,
+    pub last_line: usize,
+    pub outcome: Outcome,
+    pub rows: Vec<String>,
+    pub features: Vec<String>,
+    /// The axes of the result: its rows and then its features.
+    pub axes: Vec<String>,
+    /// The result, written out once for each choice among the pattern's alternatives.
+    pub forms: Vec<Expr>,
+    /// The definitions before the last, each as a pattern of its own.
+    pub parts: Vec<Pattern>,
+}
+
+/// What a match becomes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    /// A layer, by the name of its builder.
+    Layer(String),
+    /// The name that a refusal gives to a feature that oneplan lacks.
+    Missing(String),
+    /// Nothing by itself: it is the definition of this name, on the way to a layer.
+    Part(String),
+}
+
 #[derive(Default)]
 pub struct Checker {
-    layer: Option<String>,
+    outcome: Option<Outcome>,
     rows: Vec<String>,
     features: Vec<String>,
     classes: BTreeMap<String, Class>,
@@ -31,19 +56,18 @@ impl Checker {
             Line::Declaration(keyword, names) => {
                 names.into_iter().try_for_each(|name| self.declare(&keyword, name))
             }
+            Line::Missing(feature) => self.conclude(Outcome::Missing(feature)),
             Line::Definition(slot, body) => self.define(slot, body),
         }
     }
 
+    fn conclude(&mut self, outcome: Outcome) -> Result<(), String> {
+        self.outcome.replace(outcome).map_or(Ok(()), |_| Err("a pattern is one layer".into()))
+    }
+
     fn declare(&mut self, keyword: &str, name: String) -> Result<(), String> {
         if keyword == "layer" {
-            if !build::is_layer(&name) {
-                return Err(format!("there is no layer `{name}`"));
-            }
-            return self
-                .layer
-                .replace(name)
-                .map_or(Ok(()), |_| Err("a pattern is one layer".into()));
+            return self.conclude(Outcome::Layer(name));
         } else if self.is_axis(&name) || self.classes.contains_key(&name) {
             return Err(format!("`{name}` is declared twice"));
         }
@@ -57,6 +81,7 @@ impl Checker {
             "masks" => Class::Mask,
             "inputs" => Class::Input,
             "numbers" => Class::Number,
+            "others" => Class::Other,
             _ => return Err(format!("`{keyword}` is not a keyword")),
         };
         self.classes.insert(name, class);
@@ -132,8 +157,8 @@ impl Checker {
         self.definitions.iter().any(|(defined, _)| defined == name)
     }
 
-    pub fn finish(self, name: &str) -> Result<Pattern, String> {
-        let layer = self.layer.clone().ok_or("the pattern names no layer")?;
+    pub fn finish(self, name: &str, last_line: usize) -> Result<Pattern, String> {
+        let outcome = self.outcome.clone().ok_or("the pattern names no layer")?;
         let ((result, _), parts) = self.definitions.split_last().ok_or("nothing is defined")?;
         let declared = self.rows.iter().chain(&self.features).chain(self.classes.keys());
         let mut names = declared.chain(parts.iter().map(|(name, _)| name));
@@ -146,35 +171,45 @@ impl Checker {
                 return Err(format!("`{tensor}` must have its rows before its features"));
             }
         }
-        let (forms, axes) = (self.forms()?, self.axes[result].clone());
-        Ok(Pattern { name: name.to_owned(), layer, rows: self.rows, axes, forms })
-    }
-
-    /// Within one form, every use of a name takes the same alternative.
-    fn forms(&self) -> Result<Vec<Expr>, String> {
-        let choices = self.definitions.iter().map(|(_, bodies)| bodies).multi_cartesian_product();
-        let mut forms = Vec::new();
-        for (count, choice) in choices.enumerate() {
-            let mut written = BTreeMap::new();
-            for ((name, _), body) in self.definitions.iter().zip(choice) {
-                let body = substituted(body, &written);
-                if count >= MOST_FORMS || body.slots().len() > MOST_SLOT_USES {
-                    return Err("the pattern is too large; split it".into());
-                } else if has_two_free_factors(&body) {
-                    return Err(format!(
-                        "a product in `{name}` has two numbers; only one can be told"
-                    ));
-                }
-                written.insert(name, body);
-            }
-            let form = self.definitions.last().and_then(|(name, _)| written.remove(name));
-            forms.extend(form.filter(|form| !forms.contains(form)));
-        }
-        match forms.iter().any(|form| matches!(form, Expr::Slot(_))) {
+        let (rows, features) = (&self.rows, &self.features);
+        let pattern = |outcome, axes, definitions| {
+            let (name, rows, features) = (name.to_owned(), rows.clone(), features.clone());
+            let forms = forms(&self.definitions[..definitions])?;
+            Ok(Pattern { name, last_line, outcome, rows, features, axes, forms, parts: Vec::new() })
+        };
+        let part = |(index, (part, _)): (usize, &(String, _))| {
+            let axes = rows.iter().chain(features).filter(|axis| self.axes[part].contains(axis));
+            pattern(Outcome::Part(part.clone()), axes.cloned().collect(), index + 1)
+        };
+        let whole: Result<_, String> =
+            pattern(outcome, self.axes[result].clone(), self.definitions.len());
+        let whole = Pattern { parts: parts.iter().enumerate().map(part).try_collect()?, ..whole? };
+        match whole.forms.iter().any(|form| matches!(form, Expr::Slot(_))) {
             true => Err("the pattern computes nothing".into()),
-            false => Ok(forms),
+            false => Ok(whole),
         }
     }
+}
+
+/// The last definition, written out. Within one form, every use of a name takes the same alternative.
+fn forms(definitions: &[(String, Vec<Expr>)]) -> Result<Vec<Expr>, String> {
+    let choices = definitions.iter().map(|(_, bodies)| bodies).multi_cartesian_product();
+    let mut forms = Vec::new();
+    for (count, choice) in choices.enumerate() {
+        let mut written = BTreeMap::new();
+        for ((name, _), body) in definitions.iter().zip(choice) {
+            let body = substituted(body, &written);
+            if count >= MOST_FORMS || body.slots().len() > MOST_SLOT_USES {
+                return Err("the pattern is too large; split it".into());
+            } else if has_two_free_factors(&body) {
+                return Err(format!("a product in `{name}` has two numbers; only one can be told"));
+            }
+            written.insert(name, body);
+        }
+        let form = definitions.last().and_then(|(name, _)| written.remove(name));
+        forms.extend(form.filter(|form| !forms.contains(form)));
+    }
+    Ok(forms)
 }
 
 fn substituted(expr: &Expr, written: &BTreeMap<&String, Expr>) -> Expr {
@@ -191,9 +226,8 @@ fn substituted(expr: &Expr, written: &BTreeMap<&String, Expr>) -> Expr {
 fn has_two_free_factors(expr: &Expr) -> bool {
     fn free_factors(expr: &Expr) -> usize {
         let count = |factor: &Expr| match factor {
-            Expr::Slot(slot) => usize::from(slot.class == Some(Class::Number)),
             Expr::Along(Runner::Sum | Runner::Mean, _, body) => free_factors(&body[0]),
-            _ => 0,
+            _ => usize::from(factor.as_number_slot().is_some()),
         };
         expr.factors().into_iter().map(count).sum()
     }

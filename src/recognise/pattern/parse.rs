@@ -7,7 +7,7 @@ use winnow::combinator::{alt, delimited, eof, opt, preceded, repeat, separated, 
 use winnow::error::EmptyError;
 use winnow::token::{one_of, take_while};
 
-use super::{Expr, FUNCTIONS, RUNNERS, Runner, Slot};
+use super::expr::{Expr, FUNCTIONS, RUNNERS, Runner, Slot};
 
 /// This also bounds how deeply an expression can nest.
 const MOST_CHARACTERS: usize = 200;
@@ -16,6 +16,8 @@ pub enum Line {
     /// A keyword and the names that it declares.
     Declaration(String, Vec<String>),
     Definition(Slot, Expr),
+    /// The name of a feature, in plain words.
+    Missing(String),
 }
 
 type Parsed<T> = Result<T, EmptyError>;
@@ -25,6 +27,9 @@ pub fn line(text: &str) -> Result<Line, String> {
         return Err(format!(
             "a line has at most {MOST_CHARACTERS} characters; define a part first"
         ));
+    }
+    if let Some(feature) = text.strip_prefix("missing ") {
+        return Ok(Line::Missing(feature.trim().to_owned()));
     }
     let parsed = match text.contains('=') {
         true => (terminated(slot, sign('=')), sum)
@@ -54,7 +59,11 @@ fn product(input: &mut &str) -> Parsed<Expr> {
     while let Some(operator) = opt(alt((sign('*'), sign('/')))).parse_next(input)? {
         let mut right = factor(input)?;
         if operator == '/' {
-            right = Expr::Apply(Function::Reciprocal, vec![right]);
+            right = match right {
+                Expr::Literal(0.0) => return Err(EmptyError),
+                Expr::Literal(divisor) => Expr::Literal(divisor.recip()),
+                divisor => Expr::Apply(Function::Reciprocal, vec![divisor]),
+            };
         }
         left = Expr::Apply(Function::Mul, vec![left, right]);
     }

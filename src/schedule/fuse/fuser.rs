@@ -4,6 +4,7 @@ use oneplan_layers::size::Size;
 use oneplan_layers::{Attention, Kind, LayerId, Model, Operand};
 
 use super::group::{Destination, Group, RowReduction, Source};
+use crate::error::Code;
 use crate::schedule::capacity::Capacity;
 use crate::schedule::live::{Reader, readers};
 use crate::schedule::pack::Storage;
@@ -213,6 +214,7 @@ impl<'m> Fuser<'m> {
 pub fn quotient(size: &Size, divisor: &Size) -> Result<Size> {
     size.divided_by(divisor).ok_or_else(|| {
         Error::refused(
+            Code::DynamicSize,
             "a tensor does not split into whole rows at every size of its dynamic axes",
             "export the model with those axes fixed",
         )
