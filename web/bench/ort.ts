@@ -52,8 +52,8 @@ export async function prepareOrt(backend: string) {
 }
 
 /**
- * The same at its best, on a file from scripts/tune_bert.py: the graph is captured and replayed, unvalidated, between
- * buffers that stay on the GPU. A call uploads the inputs and reads the output back, as ours does.
+ * The same at its best, on a file from scripts/tools/tune_bert.py: the graph is captured and replayed, unvalidated,
+ * between buffers that stay on the GPU. A call uploads the inputs and reads the output back, as ours does.
  */
 export async function prepareTunedOrt() {
   const ort = await importOrt("webgpu");

@@ -13,7 +13,7 @@ Sections, which print one JSON line per row, with times in milliseconds:
 
 Options:
   --peer FILE      the bundle of onepass-webgpu, for compare, idle and cold
-  --tuned DIR      the files that scripts/tune_bert.py wrote, for tuned
+  --tuned DIR      the files that scripts/tools/tune_bert.py wrote, for tuned
   --dims LIST      the batch and then other dimensions, such as 1,64 or 1x16,32x128 [1]
   --kinds LIST     changing, repeated or typical options [all that apply to a batch of 1]
   --portable       add each plan again, without the variants that need optional features

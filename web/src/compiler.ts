@@ -52,19 +52,20 @@ type Reply = { error: string; refused: boolean } | { files: string[]; layers: La
 const DEFAULT_NAME = "model.onnx";
 let cached: WebAssembly.Module | undefined;
 
-async function fetchModule() {
+async function defaultModule() {
   const url = new URL("./compiler.wasm", import.meta.url);
   try {
-    return await WebAssembly.compile(await (await fetch(url)).arrayBuffer());
+    cached ??= await WebAssembly.compile(await (await fetch(url)).arrayBuffer());
+    return cached;
   } catch (error) {
-    return fail("download", `${url.href} ${String(error)}`);
+    fail("download", `${url.href}: ${String(error)}`, "serve compiler.wasm beside compiler.js, or pass `wasm`");
   }
 }
 
 /** Gives the plan that the CLI would write, or its refusal. It blocks its thread, so a page may prefer a Worker. */
 export async function compile(onnx: Uint8Array, options: CompileOptions = {}): Promise<Compiled> {
   const { name = DEFAULT_NAME, externalData = {}, wasm, bounds, precision, pool, normalize } = options;
-  const module = wasm ? await WebAssembly.compile(wasm) : (cached ??= await fetchModule());
+  const module = wasm ? await WebAssembly.compile(wasm) : await defaultModule();
   // An instance never gives memory back, so each model gets its own.
   const compiler = (await WebAssembly.instantiate(module)).exports as unknown as Exports;
   const view = (address: number, length: number) => new Uint8Array(compiler.memory.buffer, address >>> 0, length >>> 0);
@@ -77,15 +78,11 @@ export async function compile(onnx: Uint8Array, options: CompileOptions = {}): P
     }
     compiler.compile();
   } catch (error) {
-    fail("unsupported-model", `the compiler stopped, most likely out of memory (${String(error)}): use the CLI`);
+    fail("unsupported-model", `the compiler stopped, most likely out of memory (${String(error)})`, "use the CLI");
   }
 
   const reply = JSON.parse(new TextDecoder().decode(buffer(0))) as Reply;
-  if ("error" in reply) {
-    throw Object.assign(new OneplanError(reply.error), {
-      code: reply.refused ? "unsupported-model" : "unreadable-model",
-    });
-  }
+  if ("error" in reply) throw new OneplanError(reply.refused ? "unsupported-model" : "unreadable-model", reply.error);
   const files = reply.files.map((file, index) => [file, buffer(index + 1)] as const);
   return { plan: files.at(-1)![1], files: new Map(files), layers: reply.layers, notes: reply.notes };
 }

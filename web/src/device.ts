@@ -1,7 +1,7 @@
 // A device that suits a plan, and the three things that need care on it: memory, errors and waiting.
 
-import { badPlan, fail } from "./error.js";
-import type { Owned } from "./model.js";
+import type { Owned } from "./engine.js";
+import { badPlan, fail, LOAD_AGAIN, USE_FALLBACK } from "./error.js";
 import type { Variant } from "./plan.js";
 
 export interface DeviceOptions {
@@ -15,7 +15,7 @@ export interface DeviceOptions {
 
 export interface Gpu {
   device: GPUDevice;
-  /** What to destroy with the model. */
+  /** Where new buffers are listed, to be destroyed later. */
   owned: Owned;
 }
 
@@ -26,24 +26,34 @@ const COPY_DST = 8;
 const UNIFORM = 64;
 const STORAGE = 128;
 
-const limitOf = (host: GPUAdapter | GPUDevice, name: string) => host.limits[name as "maxBufferSize"];
+type Host = GPUAdapter | GPUDevice;
+
+function limitOf(host: Host, name: string) {
+  return host.limits[name as "maxBufferSize"];
+}
 
 /** The first feature or limit that a variant needs and that an adapter or device does not have. */
-export function lacks(host: GPUAdapter | GPUDevice, { features = [], limits = {} }: Variant) {
-  const short = Object.keys(limits).find((name) => !(limitOf(host, name) >= limits[name]));
-  if (short) return `the plan needs ${short} of ${limits[short]}, and the device has ${limitOf(host, short)}`;
+export function lacks(host: Host, { features = [], limits = {} }: Variant) {
+  for (const [name, needed] of Object.entries(limits)) {
+    const offered = limitOf(host, name) ?? 0;
+    if (offered < needed) return `the plan needs ${name} of ${needed}, and the device has ${offered}`;
+  }
   const missing = features.find((feature) => !host.features.has(feature));
   return missing && `the plan needs the feature ${missing}`;
 }
 
+/** Fails because no variant is left, and names what the device lacks if that is why. */
+export function noVariant(host: Host, variants: Variant[]): never {
+  const lacking = variants.map((variant) => lacks(host, variant)).findLast(Boolean);
+  if (lacking) fail("device-limits", lacking, USE_FALLBACK);
+  badPlan("no variant holds the call");
+}
+
 /** Borrows a device, or opens one with all that the variants can use. */
 export async function openDevice(variants: Variant[], options: DeviceOptions, owned: Owned): Promise<Gpu> {
-  const gpu = options.gpu ?? globalThis.navigator?.gpu;
-  const host =
-    options.device ?? (await gpu?.requestAdapter({ powerPreference: "high-performance" })) ?? fail("no-webgpu");
-  if ((host as Partial<GPUAdapter>).info?.isFallbackAdapter && !options.allowSoftware) fail("software-adapter");
+  const host = options.device ?? (await findAdapter(options));
   const offered = variants.filter((variant) => !lacks(host, variant));
-  if (!offered.length) fail("device-limits", lacks(host, variants.at(-1) ?? badPlan("variants")));
+  if (offered.length == 0) noVariant(host, variants);
   if (options.device) return { device: options.device, owned };
 
   const limits = offered.flatMap(({ limits = {} }) => Object.keys(limits));
@@ -55,6 +65,15 @@ export async function openDevice(variants: Variant[], options: DeviceOptions, ow
   return { device, owned };
 }
 
+async function findAdapter({ gpu = globalThis.navigator?.gpu, allowSoftware }: DeviceOptions) {
+  const adapter = await gpu?.requestAdapter({ powerPreference: "high-performance" });
+  if (!adapter) fail("no-webgpu", "there is no WebGPU adapter", USE_FALLBACK);
+  if (adapter.info?.isFallbackAdapter && !allowSoftware) {
+    fail("software-adapter", "the adapter is the CPU", `${USE_FALLBACK}, or pass allowSoftware`);
+  }
+  return adapter;
+}
+
 /** A buffer for kernels, or one to read results from. */
 export function createBuffer({ device, owned }: Gpu, size: number, isReadback = false) {
   const usage = COPY_DST | (isReadback ? MAP_READ : UNIFORM | STORAGE | COPY_SRC);
@@ -63,34 +82,47 @@ export function createBuffer({ device, owned }: Gpu, size: number, isReadback = 
   return buffer;
 }
 
-/** Rejects if the buffers that `create` makes find no memory. They would only be invalid otherwise. */
-export async function allocated({ device }: Gpu, create: () => GPUBuffer[]) {
-  device.pushErrorScope("out-of-memory");
+/** Rejects if the buffers find no memory. They would only be invalid otherwise. */
+export async function allocate(gpu: Gpu, sizes: number[], isReadback = false) {
   let buffers: GPUBuffer[];
   let scope: Promise<GPUError | null>;
+  gpu.device.pushErrorScope("out-of-memory");
   try {
-    buffers = create();
+    buffers = sizes.map((size) => createBuffer(gpu, size, isReadback));
   } finally {
-    scope = device.popErrorScope();
+    scope = gpu.device.popErrorScope();
   }
-  if (!(await scope)) return buffers;
-  for (const buffer of buffers) buffer.destroy();
-  return fail("out-of-memory", `the GPU has no room for ${buffers.reduce((sum, { size }) => sum + size, 0)} bytes`);
+  if (await scope) {
+    for (const buffer of buffers) buffer.destroy();
+    fail("out-of-memory", "the GPU has no room for the model", `run \`oneplan quantize\`, or ${USE_FALLBACK}`);
+  }
+  return buffers;
 }
 
-/** Rejects if WebGPU refuses any of `work`, which would otherwise leave an old answer in place. */
-export function checked({ device }: Gpu, work: () => Promise<void> | void) {
+/** Rejects if WebGPU refuses what `work` does before its first `await`, which would leave an old answer in place. */
+export async function checked({ device }: Gpu, work: () => void | Promise<void>) {
   device.pushErrorScope("validation");
-  const result = (async () => work())();
+  // As a promise, so that the scope is popped even if it throws.
+  const result = new Promise<void>((resolve) => resolve(work()));
   const scope = device.popErrorScope();
-  return result.finally(() => scope.then((error) => error && badPlan(error.message)));
+  try {
+    await result;
+  } finally {
+    const error = await scope;
+    if (error) badPlan(error.message);
+  }
 }
 
 /** Waits until the start of a buffer can be read. */
-export function mapped({ device }: Gpu, buffer: GPUBuffer, bytes: number) {
-  const mapping = buffer.mapAsync(MAP_READ, 0, bytes).catch(() => fail("device-lost"));
+export async function mapped({ device }: Gpu, buffer: GPUBuffer, bytes: number) {
   // Firefox notices that the GPU has finished only every 100 ms, or when something is submitted.
-  if (!globalThis.navigator?.userAgent?.includes("Firefox/")) return mapping;
-  const nudges = setInterval(() => device.queue.submit([]), 1);
-  return mapping.finally(() => clearInterval(nudges));
+  const isFirefox = globalThis.navigator?.userAgent?.includes("Firefox/");
+  const nudges = isFirefox ? setInterval(() => device.queue.submit([]), 1) : undefined;
+  try {
+    await buffer.mapAsync(MAP_READ, 0, bytes);
+  } catch {
+    fail("device-lost", "the GPU device was lost", LOAD_AGAIN);
+  } finally {
+    clearInterval(nudges);
+  }
 }

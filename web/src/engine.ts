@@ -1,64 +1,57 @@
-// Plays a plan on WebGPU: uploads the weights, then builds and probes variants as calls need them.
+// What a back end gives a model, and how a call is answered with it.
 
-import { allocated, createBuffer, type DeviceOptions, type Gpu, lacks, openDevice } from "./device.js";
-import { badPlan, fail } from "./error.js";
-import type { Bundle } from "./files.js";
-import { type Bind, binder } from "./kernels.js";
-import type { Engine, Execute, Owned, Prepare } from "./model.js";
-import { evaluate, max, min, type Plan, type Variant } from "./plan.js";
-import { probe } from "./probe.js";
-import { buildVariant, type History } from "./variant.js";
-import { loadWeights } from "./weights.js";
+import type { Call, Tensor } from "./inputs.js";
+import { elementCount, hasBatch, type Plan, type Port, shapeAt } from "./plan.js";
 
-/** Resolves once the weights are on the GPU and the best variant has passed its probe. */
-export async function play([plan, fetchFiles]: Bundle, options: DeviceOptions, owned: Owned): Promise<Engine> {
-  const gpu = await openDevice(plan.variants, options, owned);
-  const shared = await allocated(gpu, () => plan.load.buffers.map((size) => createBuffer(gpu, size)));
-  const files = fetchFiles();
-  const code = files.map((file, index) => (plan.kernels.some((kernel) => kernel.file == index) ? file : undefined));
-  const bind = binder(gpu, plan, code);
-  const contents = Promise.all(files);
-  const weights = loadWeights(gpu, plan, contents, shared, bind);
-  const engine = choosingVariants(gpu, plan, shared, bind, weights);
-  // Every variant holds a batch of 0, so this builds the best one, while the weights download.
-  const [prepare] = engine;
-  await Promise.all([contents, weights, prepare(plan.dims.map(() => 0))]);
-  return engine;
+/** What is freed with a model or a session. */
+export type Owned = { destroy(): void }[];
+
+/** What a back end keeps between the calls of one session. */
+export type State = GPUBindGroup;
+
+/** Answers one piece of a call. `consume` borrows the outputs, laid end to end. */
+export type Execute = (call: Call, consume?: (result: Float32Array) => void, state?: State) => Promise<void>;
+
+export interface Engine {
+  /** The way to answer a call with these dimensions, and how much of its batch that takes at once. */
+  prepare(dims: number[]): Promise<{ batch: number; execute: Execute }>;
+  wake(): Promise<void>;
+  /** Gives nothing for a plan that has no state. */
+  createState(owned: Owned): Promise<State | undefined>;
 }
 
-/** The engine's closures are made here, where they cannot keep the files alive. */
-function choosingVariants(gpu: Gpu, plan: Plan, shared: GPUBuffer[], bind: Bind, weights: Promise<void>): Engine {
-  const usable = plan.variants.filter((variant) => !lacks(gpu.device, variant));
-  const built = new Map<Variant, Execute>();
-  const history: History = {};
-  /** Why the last variant was dropped. */
-  let failure: unknown;
+export type Outputs = Record<string, Tensor<Float32Array>>;
 
-  async function build(variant: Variant) {
-    const execute = await buildVariant(gpu, plan, variant, shared, bind, history);
-    await weights;
-    await probe(plan, variant, execute);
-    built.set(variant, execute);
-    return execute;
+export function free(owned: Owned) {
+  for (const object of owned) object.destroy();
+}
+
+/** Answers a call in as many pieces as its batch needs. */
+export async function answer(plan: Plan, engine: Engine, { dims, inputs }: Call, state?: State): Promise<Outputs> {
+  const outputs: Outputs = {};
+  for (const output of plan.outputs) {
+    outputs[output.name] = { data: new Float32Array(elementCount(output, dims)), dims: shapeAt(output, dims) };
   }
-
-  function giveUp() {
-    const lacking = plan.variants.map((variant) => lacks(gpu.device, variant)).findLast(Boolean);
-    return !failure && lacking ? fail("device-limits", lacking) : badPlan(failure ?? "no variant holds the call");
+  let done = 0;
+  while (done < dims[0]) {
+    const { batch, execute } = await engine.prepare(dims.with(0, dims[0] - done));
+    const pieceDims = dims.with(0, batch);
+    const startIn = (port: Port) => (hasBatch(port) ? elementCount(port, dims.with(0, done)) : 0);
+    const pieces = plan.inputs.map((input, index) => cut(inputs[index], startIn(input), input, pieceDims));
+    const keep = (result: Float32Array) => {
+      let start = 0;
+      for (const output of plan.outputs) {
+        const piece = cut(result, start, output, pieceDims);
+        outputs[output.name].data.set(piece, startIn(output));
+        start += piece.length;
+      }
+    };
+    await execute({ dims: pieceDims, inputs: pieces }, keep, state);
+    done += batch;
   }
+  return outputs;
+}
 
-  /** Takes the first variant that holds the batch, or else the roomiest, and drops it if it fails. */
-  const prepare: Prepare = async (dims) => {
-    const batches = usable.map(({ batch }) => min(evaluate(batch, dims), dims[0]));
-    const best = batches.indexOf(max(...batches));
-    if (!(batches[best] >= min(1, dims[0]))) giveUp();
-    try {
-      return [batches[best], built.get(usable[best]) ?? (await build(usable[best]))];
-    } catch (error) {
-      failure = error;
-      usable.splice(best, 1);
-      return prepare(dims);
-    }
-  };
-  return [prepare, () => history.repeat!()];
+function cut<Elements extends Int32Array | Float32Array>(all: Elements, start: number, port: Port, dims: number[]) {
+  return all.subarray(start, start + elementCount(port, dims)) as Elements;
 }

@@ -1,9 +1,29 @@
-import type { REMEDIES } from "./remedies.js";
+export type ErrorCode =
+  | "insecure-context"
+  | "no-webgpu"
+  | "software-adapter"
+  | "device-limits"
+  | "out-of-memory"
+  | "download"
+  | "html-page"
+  | "lfs-pointer"
+  | "hash-mismatch"
+  | "bad-plan"
+  | "probe-failed"
+  | "device-lost"
+  | "bad-input"
+  | "disposed"
+  | "no-fallback"
+  | "unsupported-model"
+  | "unreadable-model";
 
-export type ErrorCode = keyof typeof REMEDIES;
-
+/** Its message has the cause and the remedy, for people. Its code is for programs. */
 export class OneplanError extends Error {
   override name = "OneplanError";
-  /** The cause. docs/browser.md gives the remedy for each. */
-  declare code: ErrorCode;
+  code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string) {
+    super(message);
+    this.code = code;
+  }
 }

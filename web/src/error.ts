@@ -1,18 +1,19 @@
 import { type ErrorCode, OneplanError } from "./error-type.js";
-import { REMEDIES } from "./remedies.js";
 
-/** Set by the build: false for the production player, which leaves the remedies to the docs. */
-declare const VERBOSE: boolean;
+export const USE_FALLBACK = "use oneplan/fallback";
+export const COMPILE_AGAIN = "run `oneplan compile` again";
+export const LOAD_AGAIN = "load the model again";
 
-export const fail = (code: ErrorCode, subject?: unknown): never => {
-  const message = subject ? `${code}: ${subject as string}` : code;
-  throw Object.assign(new OneplanError(VERBOSE ? `${message}\n${REMEDIES[code]}` : message), { code });
-};
+export function fail(code: ErrorCode, cause: string, remedy: string): never {
+  throw new OneplanError(code, `${code}: ${cause}\n  remedy: ${remedy}`);
+}
 
-export const badInput = (subject: string) => fail("bad-input", subject);
+export function badInput(cause: string, remedy = "see model.plan.inputs"): never {
+  fail("bad-input", cause, remedy);
+}
 
 /** Whatever goes wrong while following a plan and has no cause yet, such as a missing field, is the plan's fault. */
-export const badPlan = (cause: unknown) => {
+export function badPlan(cause: unknown): never {
   if (cause instanceof OneplanError) throw cause;
-  return fail("bad-plan", cause);
-};
+  fail("bad-plan", String(cause), COMPILE_AGAIN);
+}

@@ -1,7 +1,7 @@
 // Fetches a plan and its files, and checks that they are the ones that were compiled.
 
-import { badPlan, fail } from "./error.js";
-import type { Plan, PlanFile } from "./plan.js";
+import { badPlan, COMPILE_AGAIN, fail } from "./error.js";
+import { FORMATS, type Plan, type PlanFile } from "./plan.js";
 
 export type Bytes = Uint8Array<ArrayBuffer>;
 
@@ -16,22 +16,35 @@ export interface FileOptions extends RequestInit {
 /** A plan's URL, or its bytes. */
 export type PlanSource = string | URL | Uint8Array;
 
-/** A plan, and a function that starts to fetch and check each of its files. */
-export type Bundle = [plan: Plan, fetchFiles: () => Promise<Bytes>[]];
+export interface Bundle {
+  plan: Plan;
+  /** Starts to fetch and check each of its files. */
+  fetchFiles: () => Promise<Bytes>[];
+}
 
-const FORMAT = 1;
 const CARRIAGE_RETURN = 13;
 /** Enough of a file's start to tell what was sent in its place. */
 const TELLING_BYTES = 99;
 
-export const decode = (bytes: Uint8Array) => new TextDecoder().decode(bytes);
+export function decode(bytes: Uint8Array) {
+  return new TextDecoder().decode(bytes);
+}
 
 /** Names what servers and checkouts most often deliver in place of a file. */
-const refuseStandIn = (bytes: Uint8Array, name: string) => {
-  const start = decode(bytes.slice(0, TELLING_BYTES));
-  if (/^\s*</.test(start)) fail("html-page", name);
-  if (/^version h/.test(start)) fail("lfs-pointer", name);
-};
+function refuseStandIn(bytes: Uint8Array, name: string) {
+  const start = decode(bytes.slice(0, TELLING_BYTES)).trimStart();
+  if (start.startsWith("<")) fail("html-page", `${name} is an HTML page`, "check the URL");
+  if (start.startsWith("version h")) fail("lfs-pointer", `${name} is a Git LFS pointer`, "run `git lfs pull`");
+}
+
+function staysInItsFolder(path: string) {
+  return !path.includes("\\") && path.split("/").every((part) => part != "" && part != "..");
+}
+
+async function hexDigest(bytes: Bytes) {
+  const digest = new Uint8Array(await crypto.subtle.digest("SHA-256", bytes));
+  return Array.from(digest, (byte) => byte.toString(16).padStart(2, "0")).join("");
+}
 
 /** Reads a body into one array. It stops soon after `size` bytes, since a longer file is the wrong one. */
 async function readInto(size: number, body: ReadableStream<Uint8Array>, onBytes: (count: number) => void) {
@@ -50,17 +63,22 @@ async function readInto(size: number, body: ReadableStream<Uint8Array>, onBytes:
 }
 
 export async function open(source: PlanSource, options: FileOptions): Promise<Bundle> {
-  const subtle = crypto.subtle ?? fail("insecure-context");
+  if (!crypto.subtle) fail("insecure-context", "the page is not secure", "use HTTPS or localhost");
   const planUrl = ArrayBuffer.isView(source) ? "" : String(source);
   let loaded = 0;
   let total = 0;
-  const report = (count: number) => options.onProgress?.((loaded += count), total);
+
+  function report(count: number) {
+    loaded += count;
+    options.onProgress?.(loaded, total);
+  }
 
   /** A file of the plan by its path, or with an empty path the plan itself. Text may come in any size. */
   async function obtain(path: string, size?: number) {
     try {
       if (path && options.read) return (await options.read(path)) as Bytes;
-      const url = new URL(path.replace(/[^/]+/g, encodeURIComponent), new Request(planUrl).url);
+      // A request resolves the plan's URL as `fetch` does, in a page and in a Worker.
+      const url = new URL(path.split("/").map(encodeURIComponent).join("/"), new Request(planUrl).url);
       const response = await fetch(url, options);
       if (!response.ok) throw Error(`status ${response.status}`);
       if (size != null) return await readInto(size, response.body!, report);
@@ -68,27 +86,26 @@ export async function open(source: PlanSource, options: FileOptions): Promise<Bu
       if (path) report(text.length);
       return text;
     } catch (error) {
-      return fail("download", `${path || planUrl} ${String(error)}`);
+      fail("download", `${path || planUrl}: ${String(error)}`, "check the URL, and keep the plan's files beside it");
     }
   }
 
   async function fetchFile({ path, size, sha256 }: PlanFile) {
-    if (/\/(\.\.)?\/|\\/.test(`/${path}/`)) badPlan(path);
+    if (!staysInItsFolder(path)) badPlan(`${path} is outside the plan's folder`);
     total += size;
     const bytes = path.endsWith(".wgsl")
       ? (await obtain(path)).filter((byte) => byte != CARRIAGE_RETURN)
       : await obtain(path, size);
-    const digest = new Uint8Array(await subtle.digest("SHA-256", bytes));
-    if (digest.some((byte, at) => byte != parseInt(sha256.slice(2 * at, 2 * at + 2), 16))) {
+    if ((await hexDigest(bytes)) != sha256) {
       refuseStandIn(bytes, path);
-      fail("hash-mismatch", path);
+      fail("hash-mismatch", `${path} has changed`, COMPILE_AGAIN);
     }
     return bytes;
   }
 
   const json = planUrl ? await obtain("") : (source as Bytes);
-  refuseStandIn(json, planUrl);
+  refuseStandIn(json, planUrl || "the plan");
   const plan = JSON.parse(decode(json)) as Plan;
-  if (plan.format != FORMAT) badPlan("format");
-  return [plan, () => plan.files.map(fetchFile)];
+  if (!FORMATS.includes(plan.format)) fail("bad-plan", `the plan has format ${plan.format}`, "update oneplan");
+  return { plan, fetchFiles: () => plan.files.map(fetchFile) };
 }

@@ -1,15 +1,22 @@
 // Builds pipelines, each once and all concurrently, and binds them to buffers.
 
-import { createBuffer, type Gpu } from "./device.js";
-import { fail } from "./error.js";
+import { allocate, createBuffer, type Gpu } from "./device.js";
+import type { Owned, State } from "./engine.js";
+import { fail, USE_FALLBACK } from "./error.js";
 import { type Bytes, decode } from "./files.js";
-import { type Dispatch, evaluate, HEADER_WORDS, type Plan } from "./plan.js";
+import { type Dispatch, type DispatchList, evaluate, HEADER_WORDS, type Plan, toDispatch, WORD_BYTES } from "./plan.js";
 
-/** Records one dispatch, for a call with these dimensions and this bit per changed input. */
-export type Step = (pass: GPUComputePassEncoder, dims: number[], changed: number) => void;
+/** A dispatch with all that it needs to run. */
+export interface BoundDispatch extends Dispatch {
+  pipeline: GPUComputePipeline;
+  bindGroup: GPUBindGroup;
+}
 
-/** Makes the steps of some dispatches. The first buffer holds the call header. */
-export type Bind = (dispatches: Dispatch[], buffers: GPUBuffer[]) => Promise<Step[]>;
+export interface Kernels {
+  /** The first buffer holds the call header. */
+  bind(dispatches: DispatchList[], buffers: GPUBuffer[]): Promise<BoundDispatch[]>;
+  createState(owned: Owned): Promise<State | undefined>;
+}
 
 const COMPUTE = 4;
 const ARGUMENT_BYTES = 256;
@@ -17,54 +24,76 @@ const ARGUMENT_BYTES = 256;
 const CORE_THREADS = 256;
 
 /** `code` has the plan's WGSL files. It lives as long as the model, so it must not have the weights. */
-export function binder(gpu: Gpu, plan: Plan, code: (Promise<Bytes> | undefined)[]): Bind {
+export function createKernels(gpu: Gpu, plan: Plan, code: (Promise<Bytes> | undefined)[]): Kernels {
   const { device } = gpu;
   const modules: GPUShaderModule[] = [];
   const pipelines: Promise<GPUComputePipeline>[] = [];
+  const stateLayout = plan.state && createLayout(plan.state.map(() => "storage"));
 
-  function explain(error: unknown): never {
-    const threads = device.limits.maxComputeInvocationsPerWorkgroup;
-    if (threads >= CORE_THREADS) throw error;
-    return fail("device-limits", `the device has ${threads} threads in a workgroup: ${String(error)}`);
+  function createLayout(types: GPUBufferBindingType[]) {
+    const entries = types.map((type, binding) => ({ binding, visibility: COMPUTE, buffer: { type } }));
+    return device.createBindGroupLayout({ entries });
   }
 
-  async function bind([kernel, storage, words, groups, when]: Dispatch, buffers: GPUBuffer[]): Promise<Step> {
-    const { file, entry: entryPoint, reads } = plan.kernels[kernel];
-    const source = (await code[file])!;
-    const module = (modules[file] ??= device.createShaderModule({ code: decode(source) }));
+  function createGroup(layout: GPUBindGroupLayout, resources: GPUBufferBinding[]) {
+    return device.createBindGroup({ layout, entries: resources.map((resource, binding) => ({ binding, resource })) });
+  }
+
+  async function createPipeline(kernel: number, layout: GPUBindGroupLayout) {
+    const { file, entry } = plan.kernels[kernel];
+    const source = await code[file]!;
+    modules[file] ??= device.createShaderModule({ code: decode(source) });
+    try {
+      return await device.createComputePipelineAsync({
+        layout: device.createPipelineLayout({ bindGroupLayouts: stateLayout ? [layout, stateLayout] : [layout] }),
+        compute: { module: modules[file], entryPoint: entry },
+      });
+    } catch (error) {
+      const threads = device.limits.maxComputeInvocationsPerWorkgroup;
+      if (threads >= CORE_THREADS) throw error;
+      fail("device-limits", `the device has ${threads} threads in a workgroup: ${String(error)}`, USE_FALLBACK);
+    }
+  }
+
+  async function bindOne(dispatch: Dispatch, buffers: GPUBuffer[]): Promise<BoundDispatch> {
+    const { reads } = plan.kernels[dispatch.kernel];
+    const storageTypes = dispatch.buffers.map((_, place) => (place < reads ? "read-only-storage" : "storage"));
+    const layout = createLayout(["uniform", "uniform", ...storageTypes]);
     const args = createBuffer(gpu, ARGUMENT_BYTES);
-    // One list describes both the layout and the group. A binding with no type is uniform.
-    const entries = [buffers[0], args, ...storage.map((index) => buffers[index])].map((buffer, binding) => ({
-      binding,
-      visibility: COMPUTE,
-      buffer: binding < 2 ? {} : ({ type: binding < 2 + reads ? "read-only-storage" : "storage" } as const),
-      resource: { buffer, size: binding ? buffer.size : 4 * HEADER_WORDS },
-    }));
-    const layout = device.createBindGroupLayout({ entries });
-    const bindGroup = device.createBindGroup({ layout, entries });
-    pipelines[kernel] ??= device.createComputePipelineAsync({
-      layout: device.createPipelineLayout({ bindGroupLayouts: [layout] }),
-      compute: { module, entryPoint },
-    });
-    const pipeline = await pipelines[kernel].catch(explain);
-    device.queue.writeBuffer(args, 0, new Int32Array(words));
-    return (pass, dims, changed) => {
-      if (when == null || when & changed) {
-        pass.setPipeline(pipeline);
-        pass.setBindGroup(0, bindGroup);
-        pass.dispatchWorkgroups(...(groups.map((count) => evaluate(count, dims)) as [number]));
-      }
-    };
+    device.queue.writeBuffer(args, 0, new Int32Array(dispatch.args));
+    const bindGroup = createGroup(layout, [
+      { buffer: buffers[0], size: HEADER_WORDS * WORD_BYTES },
+      { buffer: args },
+      ...dispatch.buffers.map((index) => ({ buffer: buffers[index] })),
+    ]);
+    pipelines[dispatch.kernel] ??= createPipeline(dispatch.kernel, layout);
+    return { ...dispatch, bindGroup, pipeline: await pipelines[dispatch.kernel] };
   }
 
-  return (dispatches, buffers) => Promise.all(dispatches.map((dispatch) => bind(dispatch, buffers)));
+  return {
+    bind: (dispatches, buffers) => Promise.all(dispatches.map((list) => bindOne(toDispatch(list), buffers))),
+    async createState(owned) {
+      if (!stateLayout) return;
+      const buffers = await allocate({ device, owned }, plan.state!);
+      return createGroup(
+        stateLayout,
+        buffers.map((buffer) => ({ buffer })),
+      );
+    },
+  };
 }
 
-/** An encoder that holds these steps as one pass. */
-export function record({ device }: Gpu, steps: Step[], dims: number[], changed: number) {
+/** An encoder that holds these dispatches as one pass. */
+export function record({ device }: Gpu, dispatches: BoundDispatch[], dims: number[], state?: State) {
   const encoder = device.createCommandEncoder();
   const pass = encoder.beginComputePass();
-  for (const step of steps) step(pass, dims, changed);
+  if (state) pass.setBindGroup(1, state);
+  for (const { pipeline, bindGroup, workgroups } of dispatches) {
+    const [x, y, z] = workgroups.map((count) => evaluate(count, dims));
+    pass.setPipeline(pipeline);
+    pass.setBindGroup(0, bindGroup);
+    pass.dispatchWorkgroups(x, y, z);
+  }
   pass.end();
   return encoder;
 }

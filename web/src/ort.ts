@@ -1,10 +1,10 @@
 // An engine that runs a plan's ONNX file in onnxruntime-web, on WebAssembly.
 
 import type { InferenceSession, Tensor } from "onnxruntime-web";
-import { fail } from "./error.js";
+import type { Engine, Execute, Owned } from "./engine.js";
+import { fail, LOAD_AGAIN } from "./error.js";
 import type { Bundle } from "./files.js";
-import type { Engine, Execute, Owned } from "./model.js";
-import { elementCount, isArray, shapeAt } from "./plan.js";
+import { elementCount, hasBatch, shapeAt } from "./plan.js";
 
 const SESSION: InferenceSession.SessionOptions = {
   executionProviders: ["wasm"],
@@ -32,17 +32,22 @@ const floats = ({ data }: Tensor) =>
   data instanceof Uint16Array ? Float32Array.from(data, widenHalf) : (data as Float32Array);
 
 /** Apart from the engine, whose closures would keep the files alive. */
-async function createSession([plan, fetchFiles]: Bundle) {
-  const unavailable = (error: unknown) => fail("no-fallback", error);
+async function createSession({ plan, fetchFiles }: Bundle) {
+  const unavailable = (error: unknown) =>
+    fail("no-fallback", String(error), "install onnxruntime-web, and serve its files");
   const [ort, ...files] = await Promise.all([import("onnxruntime-web/wasm").catch(unavailable), ...fetchFiles()]);
   const externalData = plan.files.map(({ path }, index) => ({ path, data: files[index] })).slice(1);
   return { ort, session: await ort.InferenceSession.create(files[0], { ...SESSION, externalData }).catch(unavailable) };
 }
 
 export async function startOrt(bundle: Bundle, _: unknown, owned: Owned): Promise<Engine> {
-  const [plan] = bundle;
-  if (plan.options?.pool || plan.options?.normalize)
-    fail("no-fallback", "the plan pools or normalises, and its ONNX file does not");
+  const { plan } = bundle;
+  if (plan.options?.pool || plan.options?.normalize) {
+    fail("no-fallback", "the plan pools or normalises, and its ONNX file does not", "compile it without those options");
+  }
+  if (plan.state || plan.inputs.some(({ type }) => type == "f32")) {
+    fail("no-fallback", "the plan has state or float inputs", "use a browser with WebGPU");
+  }
   const { ort, session } = await createSession(bundle);
 
   let running: Promise<unknown> = Promise.resolve();
@@ -57,24 +62,28 @@ export async function startOrt(bundle: Bundle, _: unknown, owned: Owned): Promis
   const declared = plan.inputs.map(
     ({ name }) => session.inputMetadata.find((input) => input.name == name) as InferenceSession.TensorValueMetadata,
   );
-  const fixesBatch = plan.inputs.some(
-    ({ shape: [first] }, index) => isArray(first) && first[1] == 0 && typeof declared[index].shape[0] == "number",
-  );
+  const fixesBatch = plan.inputs.some((input, index) => hasBatch(input) && typeof declared[index].shape[0] == "number");
 
-  const execute: Execute = async (dims, inputs, consume) => {
-    if (released) fail("disposed");
+  const execute: Execute = async ({ dims, inputs }, consume) => {
+    if (released) fail("disposed", "the model is disposed", LOAD_AGAIN);
     const feeds = plan.inputs.map((input, index) => {
       const { type } = declared[index];
       return [input.name, new ort.Tensor(type, elements(type, inputs[index]), shapeAt(input, dims))] as const;
     });
-    const outputs = await (running = session.run(Object.fromEntries(feeds)));
+    const outputs = session.run(Object.fromEntries(feeds));
+    running = outputs;
+    const tensors = await outputs;
     const result = new Float32Array(plan.outputs.reduce((sum, output) => sum + elementCount(output, dims), 0));
     let end = 0;
     for (const output of plan.outputs) {
-      result.set(floats(outputs[output.name]), end);
+      result.set(floats(tensors[output.name]), end);
       end += elementCount(output, dims);
     }
     consume?.(result);
   };
-  return [([batch]) => Promise.resolve([fixesBatch ? 1 : batch, execute]), () => Promise.resolve()];
+  return {
+    prepare: ([batch]) => Promise.resolve({ batch: fixesBatch ? 1 : batch, execute }),
+    wake: () => Promise.resolve(),
+    createState: () => Promise.resolve(undefined),
+  };
 }

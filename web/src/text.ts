@@ -1,8 +1,8 @@
 // Text as inputs, and logits as a choice.
 
 import { badInput } from "./error.js";
-import type { Source } from "./model.js";
-import { exp, max, min, type Role } from "./plan.js";
+import type { InputSource } from "./inputs.js";
+import type { Role } from "./plan.js";
 
 /** `null` is an empty slot. */
 export type Options = readonly (string | null)[];
@@ -16,29 +16,38 @@ export interface Choice {
   logits: number[];
 }
 
-const PADDING = -1;
-
 /** What a context and its options put into the input that has this role. */
-export const textSource = (role: Role, context: string, options: Options, truncate?: boolean): Source => {
-  const rows =
-    role == "slots"
-      ? [options.map((option) => (option == null ? PADDING : 0))]
-      : (role[0] == "c" ? [context] : options).map((text) => new TextEncoder().encode(text ?? ""));
-  const longest = max(...rows.map((row) => row.length));
-  const greatest = role.at(-1) == "k" ? 1 : 256;
-  return [
-    [rows.length, longest],
-    (shape) => {
+export function textSource(role: Role, context: string, options: Options, truncate?: boolean): InputSource {
+  if (role == "slots") {
+    return { lengths: [options.length], fit: () => (slot) => options[slot] != null };
+  }
+  const texts = role.startsWith("context") ? [context] : options;
+  const rows = texts.map((text) => new TextEncoder().encode(text ?? ""));
+  const longest = Math.max(...rows.map((row) => row.length));
+  const isMask = role.endsWith("Mask");
+  return {
+    lengths: [rows.length, longest],
+    fit(shape) {
       const width = shape.at(-1)!;
-      const element = (at: number) => min((rows[(at / width) | 0]?.[at % width] ?? PADDING) + 1, greatest);
-      return rows.length <= (shape.at(-2) ?? 1) && (longest <= width || truncate) && element;
+      const slots = shape.at(-2) ?? 1;
+      if (rows.length > slots) badInput(`the model has ${slots} slots`, "pass fewer options");
+      if (longest > width && !truncate) {
+        badInput(`a text has ${longest} bytes, but the model takes ${width}`, "shorten it, or pass truncate");
+      }
+      return (index) => {
+        const byte = rows[Math.floor(index / width)]?.[index % width];
+        if (byte == null) return 0;
+        return isMask ? 1 : byte + 1;
+      };
     },
-  ];
-};
+  };
+}
 
-export const choice = (options: Options, logits: Float32Array): Choice => {
-  const live = options.map((option, slot) => (option == null ? -Infinity : logits[slot]));
-  const best = max(...live);
-  const total = live.reduce((sum, logit) => sum + exp(logit - best), 0) || badInput("options");
-  return { index: live.indexOf(best), probabilities: live.map((logit) => exp(logit - best) / total), logits: live };
-};
+export function toChoice(options: Options, output: Float32Array): Choice {
+  const logits = options.map((option, slot) => (option == null ? -Infinity : output[slot]));
+  const best = Math.max(...logits);
+  if (!Number.isFinite(best)) badInput("no option has a finite logit", "fill a slot");
+  const weights = logits.map((logit) => Math.exp(logit - best));
+  const total = weights.reduce((sum, weight) => sum + weight);
+  return { index: logits.indexOf(best), probabilities: weights.map((weight) => weight / total), logits };
+}

@@ -1,35 +1,46 @@
 // The work that is done once: uploading the weights, and rearranging them for the kernels.
 
-import { allocated, checked, createBuffer, type Gpu } from "./device.js";
+import { allocate, checked, type Gpu } from "./device.js";
+import { free, type Owned } from "./engine.js";
 import { badPlan } from "./error.js";
 import type { Bytes } from "./files.js";
-import { type Bind, record } from "./kernels.js";
-import { free } from "./model.js";
-import { HEADER_WORDS, type Plan } from "./plan.js";
-
-const EVERY_INPUT = -1;
+import { type Kernels, record } from "./kernels.js";
+import { HEADER_WORDS, type Plan, toUpload, WORD_BYTES } from "./plan.js";
 
 /** Fills the `shared` buffers from the plan's files. */
-export async function loadWeights(gpu: Gpu, plan: Plan, files: Promise<Bytes[]>, shared: GPUBuffer[], bind: Bind) {
+export async function loadWeights(
+  gpu: Gpu,
+  plan: Plan,
+  files: Promise<Bytes[]>,
+  shared: GPUBuffer[],
+  kernels: Kernels,
+) {
   const { queue } = gpu.device;
-  const sizes = [4 * HEADER_WORDS, 4, ...plan.load.staging];
-  const temporary = await allocated(gpu, () => sizes.map((size) => createBuffer(gpu, size)));
-  const buffers = [...temporary.slice(0, 2), ...shared, ...temporary.slice(2)];
-  const [steps, contents] = await Promise.all([bind(plan.load.dispatches, buffers), files]);
+  const sizes = [HEADER_WORDS * WORD_BYTES, WORD_BYTES, ...plan.load.staging];
+  const [call, result, ...staging] = await allocate(gpu, sizes);
+  const buffers = [call, result, ...shared, ...staging];
+  const [dispatches, contents] = await Promise.all([kernels.bind(plan.load.dispatches, buffers), files]);
+  const temporary: Owned = [call, result, ...staging];
+  const state = await kernels.createState(temporary);
   await checked(gpu, () => {
-    for (const [file, from, length, buffer, to] of plan.load.uploads) {
+    for (const { file, from, length, buffer, to } of plan.load.uploads.map(toUpload)) {
       const bytes = contents[file].subarray(from, from + length);
-      if (bytes.length != length) badPlan("upload");
-      const whole = length - (length % 4);
-      queue.writeBuffer(buffers[buffer], to, bytes.subarray(0, whole));
-      if (whole < length) {
-        const lastWord = new Uint8Array(4);
-        lastWord.set(bytes.subarray(whole));
-        queue.writeBuffer(buffers[buffer], to + whole, lastWord);
-      }
+      if (bytes.length != length) badPlan("an upload is outside its file");
+      writePadded(queue, buffers[buffer], to, bytes);
     }
     const zeros = plan.dims.map(() => 0);
-    queue.submit([record(gpu, steps, zeros, EVERY_INPUT).finish()]);
+    queue.submit([record(gpu, dispatches, zeros, state).finish()]);
     free(temporary);
   });
+}
+
+/** WebGPU writes only whole words. */
+function writePadded(queue: GPUQueue, buffer: GPUBuffer, to: number, bytes: Bytes) {
+  const whole = bytes.length - (bytes.length % WORD_BYTES);
+  queue.writeBuffer(buffer, to, bytes.subarray(0, whole));
+  if (whole < bytes.length) {
+    const lastWord = new Uint8Array(WORD_BYTES);
+    lastWord.set(bytes.subarray(whole));
+    queue.writeBuffer(buffer, to + whole, lastWord);
+  }
 }

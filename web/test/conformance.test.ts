@@ -5,7 +5,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { load, type Model, OneplanError } from "oneplan";
+import { load, type Model, OneplanError, type Session } from "oneplan";
 import { create } from "webgpu";
 import { REPOSITORY } from "../scripts/tools.js";
 import { assertClose, assertOutputs, type Case, readLines, toTensor, toTensors } from "./support/cases.js";
@@ -24,11 +24,16 @@ async function open(plan: Uint8Array) {
   return model;
 }
 
+/** Every error of the minified player has its code, a cause and a remedy. */
+const refusal = (code: string) => ({ code, message: RegExp(`^${code}: .+\\n  remedy: \\S`, "s") });
+
 async function check(
   model: Model,
   { about, inputs, context = "", options = [], truncate, outputs = {}, choice }: Case,
+  session: Session = model,
 ) {
-  if (inputs) return assertOutputs(await model.run(toTensors(inputs)), toTensors(outputs), model.plan.tolerance, about);
+  if (inputs)
+    return assertOutputs(await session.run(toTensors(inputs)), toTensors(outputs), model.plan.tolerance, about);
   const { index, probabilities, logits } = await model.choose(context, options, { truncate });
   const expected = toTensor(outputs.logits).data.map(Number);
   const filled = (_: unknown, slot: number) => typeof options[slot] == "string";
@@ -47,9 +52,11 @@ async function check(
 for (const file of readdirSync(FOLDER).filter((name) => name.endsWith(".plan.json"))) {
   test(`conformance/${file}`, async () => {
     const model = await open(await read(file));
+    const sessions: Record<string, Session> = {};
     for (const line of readLines(join(FOLDER, file.replace(".plan.json", ".jsonl")))) {
-      if (line.error) await assert.rejects(check(model, line), { code: "bad-input" }, line.about);
-      else await check(model, line);
+      const session = line.session == null ? model : (sessions[line.session] ??= await model.session());
+      if (line.error) await assert.rejects(check(model, line, session), refusal("bad-input"), line.about);
+      else await check(model, line, session);
     }
   });
 }
@@ -71,6 +78,6 @@ for (const { about, at, value, error } of readLines<Damage>(join(FOLDER, "damage
     const [{ inputs }] = readLines(join(FOLDER, "weights.jsonl"));
     const answer = open(plan).then((model) => model.run(toTensors(inputs!)));
     await assert.rejects(answer, OneplanError);
-    await assert.rejects(answer, { code: CODES[error] });
+    await assert.rejects(answer, refusal(CODES[error]));
   });
 }

@@ -5,7 +5,7 @@ import { createHash } from "node:crypto";
 import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import type { LoadOptions, Model, Plan } from "oneplan";
+import type { LoadOptions, Model, Plan, Session } from "oneplan";
 import type { Page } from "playwright-core";
 import { REPOSITORY, WEB } from "../scripts/tools.js";
 import { launch } from "./support/chromium.js";
@@ -15,8 +15,8 @@ import { PAGE, serve } from "./support/server.js";
 /** Helpers that `open` puts in the page. */
 declare function loadPlan(name: string, options?: LoadOptions): Promise<Model>;
 /** What shapes.plan.json gives back for a value, which is that value. */
-declare function echo(model: Model, value: number): Promise<number>;
-/** "ok", the code of a `OneplanError`, or the name of another error. */
+declare function echo(model: Session, value: number): Promise<number>;
+/** "ok", the code of a `OneplanError` that has a cause and a remedy, or the name of another error. */
 declare function outcome(work: Promise<unknown>): Promise<string>;
 declare function newDevice(): Promise<GPUDevice>;
 
@@ -32,7 +32,7 @@ async function open(page?: Page) {
     Object.assign(globalThis, {
       loadPlan: (name: string, options = {}) =>
         load(`conformance/${name}.plan.json`, { allowSoftware: true, ...options }),
-      echo: async (model: Model, value: number) => {
+      echo: async (model: Session, value: number) => {
         const shared = { data: [value], dims: [1] };
         const answer = model.run({ rows: { data: [0, 0], dims: [1, 2] }, shared, flags: { data: [0n], dims: [1] } });
         shared.data[0] = 0;
@@ -41,7 +41,8 @@ async function open(page?: Page) {
       outcome: (work: Promise<unknown>) =>
         work.then(
           () => "ok",
-          (error: Error) => (error instanceof OneplanError ? error.code : error.name),
+          (error: Error) =>
+            error instanceof OneplanError && /: .+\n {2}remedy: \S/s.test(error.message) ? error.code : error.name,
         ),
       newDevice: async () => (await navigator.gpu.requestAdapter())!.requestDevice(),
     });
@@ -233,6 +234,19 @@ test("load, dispose, load works, and calls on a disposed model reject", async ()
     return [await unfinished, await outcome(echo(first, 2)), await echo(await loadPlan("shapes"), 3)];
   });
   assert.deepEqual(outcomes, ["disposed", "disposed", 3]);
+});
+
+test("a disposed session rejects even if its plan has no state", async () => {
+  const outcomes = await (
+    await open()
+  ).evaluate(async () => {
+    const model = await loadPlan("shapes");
+    const session = await model.session();
+    const before = await echo(session, 1);
+    session.dispose();
+    return [before, await outcome(echo(session, 2)), await echo(model, 3)];
+  });
+  assert.deepEqual(outcomes, [1, "disposed", 3]);
 });
 
 test("a borrowed device outlives its models", async () => {

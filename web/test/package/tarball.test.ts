@@ -11,6 +11,7 @@ import type * as Vite from "vite";
 import { oneplan, REPOSITORY, WEB } from "../../scripts/tools.js";
 import { assertClose } from "../support/cases.js";
 import { launch, useSwiftShader } from "../support/chromium.js";
+import { TOLERANCE } from "../support/models.js";
 import { scratchFolder } from "../support/server.js";
 
 const app = scratchFolder();
@@ -93,7 +94,7 @@ async function assertPagesPlay(url: string) {
     const logged = page.waitForEvent("console", (message) => message.type() == "log");
     await page.goto(`${url}${name}.html`);
     const printed = (await logged).text();
-    if (name == "text") assertClose(printed.split(","), embedding, 2e-4);
+    if (name == "text") assertClose(printed.split(","), embedding, TOLERANCE);
     else assert.equal(printed, move, name);
     await page.close();
   }

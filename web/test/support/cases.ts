@@ -8,6 +8,8 @@ type Nested = number | boolean | Nested[];
 
 export interface Case {
   about?: string;
+  /** Calls with the same name share a session. */
+  session?: string;
   inputs?: Record<string, Nested>;
   context?: string;
   options?: (string | null)[];

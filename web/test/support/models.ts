@@ -1,13 +1,20 @@
 // Compiles ONNX files with the CLI, and plays their cases in a page.
 
-import { readdirSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
-import type { Tensor } from "oneplan";
+import type { Plan, Tensor } from "oneplan";
 import type { Page } from "playwright-core";
 import { oneplan, REPOSITORY } from "../../scripts/tools.js";
 import { assertOutputs, readLines, toTensors } from "./cases.js";
+import { scratchFolder } from "./server.js";
 
-export const TOLERANCE = 2e-4;
+export const readPlan = (path: string) => JSON.parse(readFileSync(path, "utf8")) as Plan;
+
+/** The compiler writes it into every plan. */
+export const TOLERANCE = readPlan(
+  oneplan("compile", join(REPOSITORY, "tests", "traps", "tanh.onnx"), "-o", scratchFolder()).trim(),
+).tolerance;
+
 export type Tensors = Record<string, Tensor>;
 
 /** The models in tests/released, and the URLs of the plans that earlier releases made of them. */
