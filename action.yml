@@ -16,7 +16,7 @@ runs:
     - id: source
       shell: bash
       run: |
-        key=$(bash "$GITHUB_ACTION_PATH/scripts/action-key.sh")
+        key=$(bash "$GITHUB_ACTION_PATH/scripts/tools/action-key.sh")
         echo "key=$key" >> "$GITHUB_OUTPUT"
     - id: cache
       uses: actions/cache/restore@v4
@@ -42,4 +42,4 @@ runs:
         PLANS: ${{ inputs.plans }}
       run: |
         echo "$RUNNER_TEMP/oneplan/bin" >> "$GITHUB_PATH"
-        ONEPLAN="$RUNNER_TEMP/oneplan/bin/oneplan" bash "$GITHUB_ACTION_PATH/scripts/action.sh"
+        ONEPLAN="$RUNNER_TEMP/oneplan/bin/oneplan" bash "$GITHUB_ACTION_PATH/scripts/tools/action.sh"

@@ -6,7 +6,7 @@ use crate::user::{Folder, ONEPLAN, Ran};
 
 fn action(folder: &Folder, models: &str, options: &str, plans: &str) -> Ran {
     let mut bash = folder.command("bash");
-    bash.arg(repository("scripts/action.sh")).env("ONEPLAN", ONEPLAN).env("PLANS", plans);
+    bash.arg(repository("scripts/tools/action.sh")).env("ONEPLAN", ONEPLAN).env("PLANS", plans);
     bash.env("GITHUB_STEP_SUMMARY", "summary.md").env("MODELS", models).env("OPTIONS", options);
     Ran::of(&mut bash, b"")
 }
@@ -62,7 +62,7 @@ fn no_name_becomes_a_command_to_the_runner() {
 #[test]
 fn the_cache_key_follows_the_manifest_and_the_image() {
     let folder = Folder::with(&[]);
-    folder.copy(&repository("scripts/action-key.sh"), "scripts/action-key.sh");
+    folder.copy(&repository("scripts/tools/action-key.sh"), "scripts/tools/action-key.sh");
     let sources = [
         "Cargo.toml",
         "Cargo.lock",
@@ -77,7 +77,7 @@ fn the_cache_key_follows_the_manifest_and_the_image() {
     sources.iter().for_each(|name| folder.write(name, "old"));
     let key = |image: &str| {
         let mut bash = folder.command("bash");
-        Ran::of(bash.arg("scripts/action-key.sh").env("ImageOS", image), b"").exits(0).out
+        Ran::of(bash.arg("scripts/tools/action-key.sh").env("ImageOS", image), b"").exits(0).out
     };
     let mut keys = vec![key("ubuntu22"), key("ubuntu24")];
     assert_eq!(key("ubuntu24"), keys[1]);

@@ -4,7 +4,7 @@ from html import escape
 from itertools import dropwhile, takewhile
 from pathlib import Path
 
-DOCS = Path(__file__).resolve().parent.parent / "docs"
+DOCS = Path(__file__).resolve().parents[2] / "docs"
 LEFT, TOP, ROW, UNIT, WIDTH = 220, 44, 26, 100, 700
 
 

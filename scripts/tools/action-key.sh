@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Prints the key under which action.yml caches its build: all that the program depends on.
 set -euo pipefail
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/../.."
 
 # A program that was linked on one image may not start on an older one.
 image="${ImageOS:-$(uname -r)}-$(uname -sm | tr ' ' -)"

@@ -1,6 +1,6 @@
 """Quantizes a sentence encoder, and has ONNX Runtime compare its embeddings with the original's.
 
-    python scripts/quantized_encoder.py target/release/oneplan OUT/minilm/model.onnx
+    python scripts/tests/quantized_encoder.py target/release/oneplan OUT/minilm/model.onnx
 
 The model needs its tokenizer.json beside it, as `public_models.py hub` leaves it.
 """

@@ -1,7 +1,7 @@
 """Checks oneplan against ONNX Runtime on BERT-family encoders and GPT-2.
 
-    python scripts/public_models.py hub ONEPLAN OUT [NAME ...] [--dynamo]
-    python scripts/public_models.py seeded tests/models
+    python scripts/tests/public_models.py hub ONEPLAN OUT [NAME ...] [--dynamo]
+    python scripts/tests/public_models.py seeded tests/models
 
 `hub` fetches public models, exports those that have no ONNX file, and verifies their plans on real
 sentences at lengths 1 to 512 and batches 1 to 32. `seeded` rewrites the tests' tiny ones.

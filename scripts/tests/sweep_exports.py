@@ -1,7 +1,7 @@
 """Exports scorers in seeded mixes of exporter, opset, optimiser, storage, interface and size,
 and checks that oneplan gives ONNX Runtime's answers for each.
 
-    python scripts/sweep_exports.py ONEPLAN ZOO OUT [--count 60] [--seed 0]
+    python scripts/tests/sweep_exports.py ONEPLAN ZOO OUT [--count 60] [--seed 0]
 
 A model that is already in OUT is not exported again.
 """

@@ -3,7 +3,7 @@
 Calibration sees at most the first 1,024 positions, and the measurement only the others. Each
 file's plan plays them all, and a default ONNX Runtime session must agree with it on a sample.
 
-    python scripts/quantization_table.py target/release/oneplan ZOO [--model small] [--chart FILE.svg]
+    python scripts/tests/quantization_table.py target/release/oneplan ZOO [--model small] [--chart FILE.svg]
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
-from quantized import TOLERANCE, first_output, run, session
+from quantized import first_output, run, session, tolerance_of
 
 CALIBRATION = 1024
 PEER_SAMPLE = 64
@@ -65,12 +65,14 @@ def encoded(line: str) -> dict[str, object]:
     }
 
 
-def measured(name: str, file: Path, played: str, positions: list[str], expected: np.ndarray) -> Row:
+def measured(
+    name: str, file: Path, plan: str, played: str, positions: list[str], expected: np.ndarray
+) -> Row:
     found = np.concatenate([json.loads(line)["outputs"]["logits"] for line in played.splitlines()])
     peer = session(file, {})
     theirs = np.concatenate([first_output(peer, encoded(line)) for line in positions[:PEER_SAMPLE]])
     gap = np.max(abs(found[:PEER_SAMPLE] - theirs) / np.maximum(1, abs(theirs)))
-    if not gap <= TOLERANCE:
+    if not gap <= tolerance_of(plan):
         sys.exit(f"{file.name}: the plan and ONNX Runtime differ by {gap}")
     legal = expected > np.finfo(np.float32).min
     error = math.sqrt(np.mean((found[legal] - expected[legal]) ** 2))
@@ -145,9 +147,10 @@ def main() -> None:
             file = (args.keep or Path(scratch)) / f"{args.model}.{name.replace(', ', '-')}.onnx"
             flags = ["--calibration", cases] if calibrated else []
             run(oneplan, "quantize", model, "--to", form, "-o", file, *flags)
-            played = run(oneplan, "run", run(oneplan, "compile", file).strip(), "--input", rest)
+            plan = run(oneplan, "compile", file).strip()
+            played = run(oneplan, "run", plan, "--input", rest)
             rows[name] = measured(
-                name, file, played, positions[CALIBRATION:], expected[CALIBRATION:]
+                name, file, plan, played, positions[CALIBRATION:], expected[CALIBRATION:]
             )
     if args.chart:
         args.chart.write_text(chart(list(rows.values())), encoding="utf-8")

@@ -1,6 +1,6 @@
 """Rewrites a BERT from the hub in the forms that ONNX Runtime Web runs fastest on WebGPU.
 
-    python scripts/tune_bert.py MODEL.onnx OUT 1x16,32x128
+    python scripts/tools/tune_bert.py MODEL.onnx OUT 1x16,32x128
 
 Graph capture needs every node on the GPU, so each file has one fixed size, int32 inputs and fused
 operators. They keep the model's weights, so that `web/bench` can compare their answers with ours.

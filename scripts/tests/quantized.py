@@ -3,7 +3,7 @@
 Each file must pass onnx.checker, keep its interface, and agree with its own plan, both in a default
 session and in one that forbids rounding activations.
 
-    python scripts/quantized.py target/release/oneplan ZOO [NAME ...] [--keep DIR]
+    python scripts/tests/quantized.py target/release/oneplan ZOO [NAME ...] [--keep DIR]
 """
 
 from __future__ import annotations
@@ -21,7 +21,6 @@ import onnx
 import onnxruntime
 
 FORMATS = ["f16", "int8", "int4"]
-TOLERANCE = 2e-4
 EXACT = {"session.qdq_matmulnbits_accuracy_level": "1"}
 
 
@@ -32,6 +31,11 @@ def run(*command: object) -> str:
     if done.returncode != 0:
         sys.exit(f"{' '.join(done.args)} failed:\n{done.stdout}{done.stderr}")
     return done.stdout
+
+
+def tolerance_of(plan: str) -> float:
+    """The error that the compiler allows, which it writes into every plan."""
+    return float(json.loads(Path(plan).read_bytes())["tolerance"])
 
 
 def session(model: Path, settings: dict[str, str]) -> onnxruntime.InferenceSession:
@@ -80,7 +84,7 @@ def judge(oneplan: Path, original: Path, form: str, folder: Path, device: str) -
             f"{file.name}: {file.stat().st_size} bytes, {error:.1e} from the {kind} session",
             flush=True,
         )
-        if not error <= TOLERANCE:
+        if not error <= tolerance_of(plan):
             sys.exit(f"{file.name}: the plan and ONNX Runtime disagree")
 
 
