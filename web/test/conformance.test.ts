@@ -61,6 +61,51 @@ for (const file of readdirSync(FOLDER).filter((name) => name.endsWith(".plan.jso
   });
 }
 
+/** What state.plan.json has summed in this session, after it adds `x`. */
+async function add(session: Session, x: number) {
+  const { total } = await session.run({ x: { data: [x], dims: [1] } });
+  return total.data[0];
+}
+
+test("two sessions never mix, even when their calls overlap and are alike", async () => {
+  const model = await open(await read("state.plan.json"));
+  const [first, second] = await Promise.all([model.session(), model.session()]);
+  const turns = Array.from({ length: 20 }, (_, turn) => turn + 1);
+  const totals = turns.flatMap(() => [add(first, 1), add(second, 1), add(model, 1), add(second, 2)]);
+  assert.deepEqual(
+    await Promise.all(totals),
+    turns.flatMap((turn) => [turn, 3 * turn - 2, 1, 3 * turn]),
+  );
+});
+
+test("wake leaves a session's state alone", async () => {
+  const model = await open(await read("state.plan.json"));
+  const session = await model.session();
+  await add(session, 5);
+  await model.wake();
+  assert.equal(await add(session, 2), 7);
+});
+
+test("a disposed session rejects its calls, and leaves the model and other sessions usable", async () => {
+  const model = await open(await read("state.plan.json"));
+  const [ended, other] = await Promise.all([model.session(), model.session()]);
+  await Promise.all([add(ended, 1), add(other, 2)]);
+  const unfinished = add(ended, 1);
+  ended.dispose();
+  await assert.rejects(unfinished, refusal("disposed"));
+  await assert.rejects(add(ended, 1), refusal("disposed"));
+  await model.wake();
+  assert.deepEqual([await add(other, 2), await add(model, 3), await add(await model.session(), 4)], [4, 3, 4]);
+});
+
+test("a disposed model ends its sessions, and starts no more", async () => {
+  const model = await open(await read("state.plan.json"));
+  const session = await model.session();
+  model.dispose();
+  await assert.rejects(add(session, 1), refusal("disposed"));
+  await assert.rejects(model.session(), refusal("disposed"));
+});
+
 function replaced(json: string, pointer: string, value: unknown) {
   const root = JSON.parse(json) as Record<string, unknown>;
   const keys = pointer.split("/").slice(1);
