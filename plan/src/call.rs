@@ -1,7 +1,7 @@
 //! Binds tensors to a plan's inputs and dimensions.
 
 use crate::error::require;
-use crate::{Error, Extent, Input, Plan, Result, element_count};
+use crate::{Element, Error, Extent, Input, Plan, Result, element_count};
 
 /// The most elements in the inputs of one call, and in its outputs.
 const MOST_CALL_ELEMENTS: usize = 1 << 28;
@@ -18,27 +18,56 @@ pub struct Tensor<T> {
 pub struct Call {
     /// The size of each of the plan's dimensions. The first is the batch.
     pub dims: Vec<u32>,
-    /// The elements of each of the plan's inputs.
+    /// The elements of each of the plan's inputs. An `f32` is held by its bits.
     pub inputs: Vec<Vec<i32>>,
 }
 
 impl Plan {
     /// Makes a call from tensors by input name. Names that the model lacks are ignored.
     pub fn bind(&self, tensors: &[(impl AsRef<str>, Tensor<i64>)]) -> Result<Call> {
-        let mut narrowed = Vec::new();
-        for (name, Tensor { shape, data }) in tensors {
-            let Some(input) = self.inputs.iter().find(|input| input.name == name.as_ref()) else {
-                continue;
-            };
-            let narrow = |&value| i32::try_from(value).map_err(|_| input.out_of_range(value));
-            let data = data.iter().map(narrow).collect::<Result<_>>()?;
-            narrowed.push((name, Tensor { shape: shape.clone(), data }));
-        }
-        self.bind_owned(narrowed)
+        self.bind_converted(tensors, |input, value| {
+            let narrow = i32::try_from(value).map_err(|_| input.out_of_range(value))?;
+            Ok(input.element.word(narrow))
+        })
+    }
+
+    /// Like [`Plan::bind`], for a model with inputs of `f32`. Its other inputs take whole numbers.
+    pub fn bind_numbers(&self, tensors: &[(impl AsRef<str>, Tensor<f64>)]) -> Result<Call> {
+        self.bind_converted(tensors, |input, value| match input.element {
+            Element::F32 if input.holds(value) => Ok((value as f32).to_bits().cast_signed()),
+            Element::I32 if input.holds(value) && value.fract() == 0.0 => Ok(value as i32),
+            Element::F32 | Element::I32 => Err(input.bad_number(value)),
+        })
     }
 
     /// Like [`Plan::bind`], without copying the elements.
     pub fn bind_owned(&self, mut tensors: Vec<(impl AsRef<str>, Tensor<i32>)>) -> Result<Call> {
+        for (name, tensor) in &mut tensors {
+            let Some(input) = self.input(name.as_ref()) else { continue };
+            tensor.data.iter_mut().for_each(|value| *value = input.element.word(*value));
+        }
+        self.bind_words(tensors)
+    }
+
+    fn input(&self, name: &str) -> Option<&Input> {
+        self.inputs.iter().find(|input| input.name == name)
+    }
+
+    fn bind_converted<T: Copy>(
+        &self,
+        tensors: &[(impl AsRef<str>, Tensor<T>)],
+        to_word: impl Fn(&Input, T) -> Result<i32>,
+    ) -> Result<Call> {
+        let mut converted = Vec::new();
+        for (name, Tensor { shape, data }) in tensors {
+            let Some(input) = self.input(name.as_ref()) else { continue };
+            let data = data.iter().map(|&value| to_word(input, value)).collect::<Result<_>>()?;
+            converted.push((name, Tensor { shape: shape.clone(), data }));
+        }
+        self.bind_words(converted)
+    }
+
+    fn bind_words(&self, mut tensors: Vec<(impl AsRef<str>, Tensor<i32>)>) -> Result<Call> {
         let mut dims = vec![None; self.dims.len()];
         let mut inputs = Vec::new();
         for input in &self.inputs {
@@ -90,10 +119,7 @@ impl Plan {
             let (name, given) = (&input.name, data.len());
             let wanted = element_count(&input.shape, &call.dims);
             require!(given == wanted, Shape, "input {name:?} has {given} elements, not {wanted}");
-            let valid = input.range[0]..=input.range[1];
-            if let Some(&value) = data.iter().find(|value| !valid.contains(value)) {
-                return Err(input.out_of_range(value.into()));
-            }
+            input.check_values(data)?;
         }
         Ok(())
     }
@@ -131,7 +157,46 @@ impl Plan {
     }
 }
 
+impl Element {
+    /// The word that stands for a whole number.
+    pub fn word(self, value: i32) -> i32 {
+        match self {
+            Self::I32 => value,
+            Self::F32 => (value as f32).to_bits().cast_signed(),
+        }
+    }
+}
+
 impl Input {
+    fn holds(&self, value: f64) -> bool {
+        (f64::from(self.range[0])..=f64::from(self.range[1])).contains(&value)
+    }
+
+    fn check_values(&self, words: &[i32]) -> Result<()> {
+        let [least, greatest] = self.range;
+        let error = match self.element {
+            Element::I32 => {
+                let stray = words.iter().find(|value| !(least..=greatest).contains(value));
+                stray.map(|&value| self.out_of_range(value.into()))
+            }
+            Element::F32 => {
+                // The ends are rounded as the elements were.
+                let mut values = words.iter().map(|word| f32::from_bits(word.cast_unsigned()));
+                let stray = values.find(|value| !(least as f32..=greatest as f32).contains(value));
+                stray.map(|value| self.bad_number(value.into()))
+            }
+        };
+        error.map_or(Ok(()), Err)
+    }
+
+    fn bad_number(&self, value: f64) -> Error {
+        let kind = match self.element {
+            Element::I32 => "whole numbers",
+            Element::F32 => "numbers",
+        };
+        Error::Number { input: self.name.clone(), value, kind, range: self.range }
+    }
+
     fn out_of_range(&self, value: i64) -> Error {
         Error::Range { input: self.name.clone(), value, range: self.range }
     }

@@ -17,8 +17,8 @@ pub enum Error {
     #[error("the plan is damaged: {0}\n  remedy: run `oneplan compile` on the model again")]
     Damaged(String),
     #[error(
-        "the plan has format version {0}, but this runtime plays version {FORMAT}\n  \
-         remedy: use a compiler and a runtime of the same release"
+        "the plan has format version {0}, but this runtime plays 1 to {FORMAT}\n  \
+         remedy: update the runtime to the release that compiled the plan"
     )]
     Version(u64),
     #[error(
@@ -38,6 +38,9 @@ pub enum Error {
     Shape(String),
     #[error("input {input:?} holds {value}, but its values go from {} to {}", range[0], range[1])]
     Range { input: String, value: i64, range: [i32; 2] },
+    /// A fraction where the input takes integers, or a float outside the input's range.
+    #[error("input {input:?} holds {value}, but takes {kind} from {} to {}", range[0], range[1])]
+    Number { input: String, value: f64, kind: &'static str, range: [i32; 2] },
     /// The text does not fit, or the model does not score text.
     #[error("{0}")]
     Text(String),

@@ -26,6 +26,12 @@ impl Plan {
     pub fn tokenizer_file(&self) -> Option<&File> {
         self.tokenizer.as_ref()?.file.as_ref()
     }
+
+    /// The files that the plan pins, but that a GPU player does not need.
+    pub fn companion_files(&self) -> impl Iterator<Item = &File> {
+        let template = self.pipeline.as_ref().and_then(|pipeline| pipeline.chat_template.as_ref());
+        [self.tokenizer_file(), self.layers.as_ref(), template].into_iter().flatten()
+    }
 }
 
 /// Stops just past `most` bytes, so that a wrong, huge file fails its check without filling memory.

@@ -4,6 +4,8 @@
 //! This crate holds all that needs no GPU: parsing, checking files, and making a [`Call`]
 //! from tensors or text.
 
+pub mod pipeline;
+
 mod batch;
 mod call;
 mod error;

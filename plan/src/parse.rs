@@ -4,14 +4,16 @@ use serde::Deserialize;
 
 use crate::error::require;
 use crate::{
-    Count, Dispatch, Error, Extent, FORMAT, HEADER_WORDS, Load, MOST_ARGUMENTS, Plan, Result, Role,
-    Upload, Variant, element_count,
+    Count, Dispatch, Element, Error, Extent, FORMAT, HEADER_WORDS, Load, MOST_ARGUMENTS, Plan,
+    Result, Role, Upload, Variant, element_count,
 };
 
 /// The largest `.plan.json` file. Real ones are a few hundred times smaller.
 pub const MOST_PLAN_BYTES: usize = 8 << 20;
 const MOST_INPUTS: usize = 32;
 const MOST_AXES: usize = 8;
+const MOST_STATE_BUFFERS: usize = 8;
+const MOST_REPEATS: u32 = 1024;
 const MOST_PROBE_ELEMENTS: usize = 1 << 22;
 
 impl Plan {
@@ -33,7 +35,7 @@ impl Plan {
         };
         // Another version may have another shape, so its number is read first.
         let Versioned { format } = serde_json::from_slice(json).map_err(damaged)?;
-        if format != u64::from(FORMAT) {
+        if !(1..=u64::from(FORMAT)).contains(&format) {
             return Err(Error::Version(format));
         }
         let plan: Self = serde_json::from_slice(json).map_err(damaged)?;
@@ -50,7 +52,7 @@ impl Plan {
     /// Checks a plan that was built in memory. The other methods assume that this passes.
     pub fn validate(&self) -> Result<()> {
         require!(!self.files.is_empty(), Damaged, "it lists no files");
-        for file in self.files.iter().chain(self.tokenizer_file()) {
+        for file in self.files.iter().chain(self.companion_files()) {
             require!(file.is_confined(), Damaged, "the path {:?} leaves its folder", file.path);
             let is_hash = file.sha256.bytes().all(|digit| digit.is_ascii_hexdigit());
             require!(is_hash && file.sha256.len() == 64, Damaged, "{:?} has no hash", file.path);
@@ -62,6 +64,7 @@ impl Plan {
             require!(known, Damaged, "the file of kernel {entry:?} is not listed");
         }
         self.validate_interface()?;
+        self.validate_state()?;
         self.validate_load(&self.load)?;
         require!(!self.variants.is_empty(), Damaged, "it has no variants");
         self.variants.iter().try_for_each(|variant| self.validate_variant(variant))
@@ -80,9 +83,12 @@ impl Plan {
         for output in &self.outputs {
             self.validate_shape(&output.name, &output.shape)?;
         }
+        let covered = self.pipeline.iter().all(|pipeline| pipeline.inputs.len() == inputs);
+        require!(covered, Damaged, "its pipeline does not cover its inputs");
         let Some(roles) = &self.text else { return Ok(()) };
         require!(roles.len() == inputs, Damaged, "its text encoding does not cover its inputs");
         for (role, input) in roles.iter().zip(&self.inputs) {
+            require!(input.element == Element::I32, Damaged, "text cannot fill {:?}", input.name);
             let axes = if matches!(role, Role::Options | Role::OptionsMask) { 2 } else { 1 };
             require!(input.shape.len() >= axes, Damaged, "{:?} cannot hold text", input.name);
         }
@@ -100,6 +106,14 @@ impl Plan {
         let valid = shape.len() <= MOST_AXES && shape.iter().enumerate().all(valid);
         require!(valid, Damaged, "{name:?} has an impossible shape");
         Ok(())
+    }
+
+    fn validate_state(&self) -> Result<()> {
+        let buffers = self.state.len();
+        require!(buffers <= MOST_STATE_BUFFERS, Damaged, "it has {buffers} state buffers");
+        // Calls are split and joined along the batch, which would mix up their state.
+        require!(buffers == 0 || self.dims[0].max == 1, Damaged, "it has both state and a batch");
+        validate_sizes(&self.state)
     }
 
     fn validate_load(&self, load: &Load) -> Result<()> {
@@ -121,7 +135,8 @@ impl Plan {
         let name = format!("variant {:?}", variant.name);
         require!(variant.buffers.len() >= 2, Damaged, "{name} lacks its call and result buffers");
         validate_sizes(&variant.buffers)?;
-        let mut counts = [&variant.batch].into_iter().chain(&variant.submits);
+        let times = variant.repeat.as_ref().map(|repeat| &repeat.times);
+        let mut counts = [&variant.batch].into_iter().chain(&variant.submits).chain(times);
         require!(
             counts.all(|count| self.knows_dims(count)),
             Damaged,
@@ -129,7 +144,15 @@ impl Plan {
         );
         let buffers = self.load.buffers.len() + variant.buffers.len();
         self.validate_dispatches(&name, &variant.dispatches, buffers)?;
+        self.validate_dispatches(&format!("the repeat of {name}"), variant.repeated(), buffers)?;
+        let turns = variant.turns(&Vec::from_iter(self.dims.iter().map(|dim| dim.max)));
+        require!(turns <= MOST_REPEATS, Damaged, "{name} repeats over {MOST_REPEATS} times");
+        let is_tighter = variant.tolerance.is_none_or(|own| (0.0..=self.tolerance).contains(&own));
+        require!(is_tighter, Damaged, "the tolerance of {name} is outside the plan's");
+        self.validate_probe(&name, variant)
+    }
 
+    fn validate_probe(&self, name: &str, variant: &Variant) -> Result<()> {
         let (dims, samples) = (&variant.probe.dims, &variant.probe.samples);
         let mut greatest = variant.probe.greatest.iter().zip(&self.inputs);
         let fits = self.check_dims(dims).is_ok()
@@ -181,10 +204,20 @@ impl Plan {
 }
 
 impl Variant {
-    /// Whether its call and result buffers hold a call with these dimensions.
+    /// The dispatches of one turn of its repeat.
+    pub fn repeated(&self) -> &[Dispatch] {
+        self.repeat.as_ref().map_or(&[], |repeat| &repeat.dispatches)
+    }
+
+    fn turns(&self, dims: &[u32]) -> u32 {
+        self.repeat.as_ref().map_or(0, |repeat| repeat.times.at(dims))
+    }
+
+    /// Whether a call with these dimensions fits its buffers and the limit on repeats.
     pub fn has_room(&self, plan: &Plan, dims: &[u32]) -> bool {
         plan.call_words(dims) <= self.buffers[0] as usize / 4
             && plan.result_words(dims) <= self.buffers[1] as usize / 4
+            && self.turns(dims) <= MOST_REPEATS
     }
 }
 

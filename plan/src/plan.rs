@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use crate::lists::{DispatchList, UploadList};
+use crate::pipeline::Pipeline;
 
-/// The format version that this crate reads and writes.
-pub const FORMAT: u32 = 1;
+/// The newest format version. Each only adds to the one before, so all of them play alike.
+pub const FORMAT: u32 = 2;
 /// How close to the ONNX model an answer is, unless the user trades that for speed.
 pub const TOLERANCE: f32 = 2e-4;
-/// The buffer that each call writes: [`HEADER_WORDS`] words, then every input as dense `i32`.
+/// The buffer that each call writes: [`HEADER_WORDS`] words, then every input, dense.
 pub const CALL_BUFFER: usize = 0;
 /// The buffer that each call reads back: every output as dense `f32`.
 pub const RESULT_BUFFER: usize = 1;
@@ -39,11 +40,21 @@ pub struct Plan {
     /// Without this field it is the `tokenizer.json` that lies beside the model.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tokenizer: Option<Tokenizer>,
+    /// The model's layers, for a back end that runs no WGSL. GPU players never fetch it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layers: Option<File>,
+    /// What lies around the model's own arithmetic. GPU players ignore it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pipeline: Option<Pipeline>,
     /// An output is right within `tolerance * max(1, |expected|)`.
     pub tolerance: f32,
     pub kernels: Vec<Kernel>,
     /// Fills the buffers that all variants share.
     pub load: Load,
+    /// The sizes in bytes of the buffers that each session keeps between its calls. They start as
+    /// zeros, and every kernel may read and write them in group 1. The batch is then at most 1.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub state: Vec<u32>,
     /// Ways to answer a call, best first. See [`Variant::batch`] for the choice.
     pub variants: Vec<Variant>,
 }
@@ -84,7 +95,7 @@ pub enum Extent {
     Scaled(u32, usize),
 }
 
-/// An integer or boolean tensor. Without a leading batch axis, the whole batch shares it.
+/// A tensor that a call supplies. Without a leading batch axis, the whole batch shares it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Input {
@@ -92,6 +103,25 @@ pub struct Input {
     pub shape: Vec<Extent>,
     /// The least and greatest valid value. Zero is always valid.
     pub range: [i32; 2],
+    #[serde(rename = "type", default, skip_serializing_if = "Element::is_integer")]
+    pub element: Element,
+}
+
+/// What each word of an input holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub enum Element {
+    /// An integer, or a boolean as 0 or 1.
+    #[default]
+    I32,
+    F32,
+}
+
+impl Element {
+    fn is_integer(&self) -> bool {
+        *self == Self::I32
+    }
 }
 
 /// A tensor of `f32`.
@@ -220,18 +250,35 @@ pub struct Variant {
     /// The sizes in bytes of its call buffer, its result buffer and then its own buffers.
     pub buffers: Vec<u32>,
     pub dispatches: Vec<Dispatch>,
+    /// Dispatches that follow those, several times over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeat: Option<Repeat>,
     /// Among how many submits a call shares out its dispatches, evenly and in order, so that none
     /// outlasts a slow GPU's watchdog. Without it there is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub submits: Option<Count>,
+    /// What its probe allows, where that is less than [`Plan::tolerance`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tolerance: Option<f32>,
     pub probe: Probe,
+}
+
+/// A loop that stays on the GPU, such as one turn for each token that a call generates.
+/// Every turn has the same arguments, so its kernels keep their position in a buffer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Repeat {
+    /// It may be 0.
+    pub times: Count,
+    pub dispatches: Vec<Dispatch>,
 }
 
 /// A known answer, which catches a GPU or driver that computes wrongly.
 ///
 /// Each input element, in call-buffer order, steps `state = state * 1664525 + 1013904223`
 /// (modulo 2^32, from `seed`). It is 0 if the top two bits of `state` are clear or its input's
-/// greatest value `max` is 0, and `1 + (state >> 8) % max` otherwise.
+/// greatest value `max` is 0, and `1 + (state >> 8) % max` otherwise. An input of `f32` gets
+/// the same whole numbers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Probe {

@@ -12,7 +12,9 @@ impl Probe {
         };
         let generate = |(index, input): (usize, &crate::Input)| {
             let max = self.greatest.get(index).copied().unwrap_or(input.range[1].unsigned_abs());
-            (0..element_count(&input.shape, &self.dims)).map(|_| next(max)).collect()
+            (0..element_count(&input.shape, &self.dims))
+                .map(|_| input.element.word(next(max)))
+                .collect()
         };
         plan.inputs.iter().enumerate().map(generate).collect()
     }

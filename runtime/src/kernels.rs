@@ -1,12 +1,14 @@
 //! Builds pipelines, each once and on all cores, and binds them to buffers.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use oneplan_format::{Count, Dispatch, HEADER_WORDS, Kernel, MOST_ARGUMENTS, Plan};
 use wgpu::{BufferBindingType, BufferUsages, ComputePipeline};
 
+use crate::bindings::{bind_group, layout_entry, part};
+use crate::session::{Session, StateLayout};
 use crate::{Error, Gpu, Result};
 
 const ARGUMENT_BYTES: usize = 4 * MOST_ARGUMENTS;
@@ -20,6 +22,7 @@ pub(crate) struct Kernels {
     /// The WGSL and the module of each file that holds kernels.
     modules: BTreeMap<usize, (String, Lazy<wgpu::ShaderModule>)>,
     pipelines: Vec<Lazy<ComputePipeline>>,
+    pub(crate) state: Arc<StateLayout>,
 }
 
 /// A dispatch with all that it needs to run.
@@ -31,7 +34,7 @@ pub(crate) struct BoundDispatch {
 }
 
 impl Kernels {
-    pub(crate) fn new(gpu: &Gpu, plan: &Plan, files: &[&[u8]]) -> Self {
+    pub(crate) fn new(gpu: &Gpu, plan: &Plan, files: &[&[u8]]) -> Result<Self> {
         let mut modules = BTreeMap::new();
         for &Kernel { file, .. } in &plan.kernels {
             // Browsers require this directive, and naga rejects it.
@@ -39,7 +42,8 @@ impl Kernels {
             modules.entry(file).or_insert_with(|| (source(), Lazy::new()));
         }
         let pipelines = plan.kernels.iter().map(|_| Lazy::new()).collect();
-        Self { gpu: gpu.clone(), kernels: plan.kernels.clone(), modules, pipelines }
+        let state = StateLayout::new(gpu, plan)?;
+        Ok(Self { gpu: gpu.clone(), kernels: plan.kernels.clone(), modules, pipelines, state })
     }
 
     /// Builds the pipelines of these dispatches. [`Kernels::bind`] reports any failure.
@@ -88,8 +92,10 @@ impl Kernels {
             let entries: Vec<_> = (0..buffers.len() + 2).map(|at| entry(kernel, at)).collect();
             self.guarded(|| {
                 let group = wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries };
+                let own = device.create_bind_group_layout(&group);
+                let groups = Vec::from_iter([&own].into_iter().chain(&self.state.group).map(Some));
                 let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
-                    bind_group_layouts: &[Some(&device.create_bind_group_layout(&group))],
+                    bind_group_layouts: &groups,
                     ..Default::default()
                 });
                 device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
@@ -130,13 +136,8 @@ impl Kernels {
                 let header = part(&buffers[0], 0, HEADER_WORDS * 4);
                 let uniform = [header, part(&arguments, index * ARGUMENT_BYTES, ARGUMENT_BYTES)];
                 let storage = bound.iter().map(|&buffer| buffers[buffer].as_entire_binding());
-                let entries = uniform.into_iter().chain(storage).zip(0..);
-                let entry = |(resource, binding)| wgpu::BindGroupEntry { binding, resource };
-                let bindings = self.gpu.device.create_bind_group(&wgpu::BindGroupDescriptor {
-                    label: None,
-                    layout: &pipeline.get_bind_group_layout(0),
-                    entries: &entries.map(entry).collect::<Vec<_>>(),
-                });
+                let layout = pipeline.get_bind_group_layout(0);
+                let bindings = bind_group(&self.gpu, &layout, uniform.into_iter().chain(storage));
                 BoundDispatch { pipeline, bindings, workgroups: workgroups.clone(), when: *when }
             };
             all.iter().zip(pipelines).enumerate().map(bound).collect()
@@ -148,10 +149,14 @@ pub(crate) fn record_pass<'a>(
     gpu: &Gpu,
     dispatches: impl IntoIterator<Item = &'a BoundDispatch>,
     dims: &[u32],
+    session: &Session,
     pass: &wgpu::ComputePassDescriptor,
 ) -> wgpu::CommandEncoder {
     let mut encoder = gpu.device.create_command_encoder(&Default::default());
     let mut pass = encoder.begin_compute_pass(pass);
+    if let Some(state) = &session.bindings {
+        pass.set_bind_group(1, state, &[]);
+    }
     for bound in dispatches {
         let along = |axis: usize| bound.workgroups.get(axis).map_or(1, |count| count.at(dims));
         pass.set_pipeline(&bound.pipeline);
@@ -167,15 +172,5 @@ fn entry(kernel: &Kernel, binding: usize) -> wgpu::BindGroupLayoutEntry {
         None => BufferBindingType::Uniform,
         Some(storage) => BufferBindingType::Storage { read_only: storage < kernel.reads },
     };
-    wgpu::BindGroupLayoutEntry {
-        binding: binding as u32,
-        visibility: wgpu::ShaderStages::COMPUTE,
-        ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
-        count: None,
-    }
-}
-
-fn part(buffer: &wgpu::Buffer, offset: usize, size: usize) -> wgpu::BindingResource<'_> {
-    let (offset, size) = (offset as u64, wgpu::BufferSize::new(size as u64));
-    wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer, offset, size })
+    layout_entry(binding, ty)
 }

@@ -11,11 +11,13 @@
 //!
 //! A plan's WGSL is code. Play only plans that you would be willing to ship.
 
+mod bindings;
 mod error;
 mod gpu;
 mod kernels;
 mod load;
 mod player;
+mod session;
 mod timing;
 mod variant;
 
@@ -23,4 +25,5 @@ pub use error::{Error, Result};
 pub use gpu::Gpu;
 pub use oneplan_format::{self as format, Call, Choice, Plan, Question, Tensor};
 pub use player::Player;
+pub use session::Session;
 pub use wgpu;

@@ -19,7 +19,7 @@ pub(crate) fn load(
     let check = |all: &[usize]| all.iter().try_for_each(|&one| plan.files[one].check(files[one]));
     check(&urgent)?;
 
-    let kernels = Kernels::new(gpu, plan, files);
+    let kernels = Kernels::new(gpu, plan, files)?;
     let first = plan.variants.iter().find(|variant| gpu.offers(variant));
     let early = plan.load.dispatches.iter().chain(first.iter().flat_map(|first| &first.dispatches));
     let mut hashed = Ok(());
@@ -32,7 +32,9 @@ pub(crate) fn load(
     let buffers = buffers?;
 
     let dispatches = kernels.bind(&plan.load.dispatches, &buffers)?;
-    let record = || record_pass(gpu, &dispatches, &[0; HEADER_WORDS], &Default::default());
+    let session = kernels.state.start(gpu)?;
+    let record =
+        || record_pass(gpu, &dispatches, &[0; HEADER_WORDS], &session, &Default::default());
     gpu.guarded(|| gpu.queue.submit([record().finish()]))?;
     Ok((kernels, buffers[2..2 + plan.load.buffers.len()].to_vec()))
 }

@@ -7,7 +7,7 @@ use oneplan_format::{Call, Choice, Error::Damaged, Plan, Question, Tensor, Varia
 use crate::gpu::Wait;
 use crate::kernels::Kernels;
 use crate::variant::Built;
-use crate::{Error, Gpu, Result, load};
+use crate::{Error, Gpu, Result, Session, load};
 
 /// A model on a GPU.
 ///
@@ -18,12 +18,12 @@ pub struct Player {
     pub(crate) plan: Plan,
     kernels: Kernels,
     shared: Vec<wgpu::Buffer>,
-    variants: Vec<State>,
+    variants: Vec<Readiness>,
     /// The last call that finished, and its variant.
     pub(crate) previous: Option<(usize, Call)>,
 }
 
-enum State {
+enum Readiness {
     Unoffered,
     Unbuilt,
     Ready(Built),
@@ -50,8 +50,9 @@ impl Player {
             return Err(Error::Limits(lacking.remove(0)));
         }
         let (kernels, shared) = load::load(gpu, &plan, &files)?;
-        let state = |variant| if gpu.offers(variant) { State::Unbuilt } else { State::Unoffered };
-        let variants = plan.variants.iter().map(state).collect();
+        let readiness =
+            |variant| if gpu.offers(variant) { Readiness::Unbuilt } else { Readiness::Unoffered };
+        let variants = plan.variants.iter().map(readiness).collect();
         Ok(Self { gpu: gpu.clone(), plan, kernels, shared, variants, previous: None })
     }
 
@@ -69,17 +70,36 @@ impl Player {
     pub fn memory(&self) -> (u64, u64) {
         let total = |sizes: &[u32]| sizes.iter().copied().map(u64::from).sum::<u64>();
         let variants = self.plan.variants.iter().zip(&self.variants);
-        let built = variants.filter(|(_, state)| matches!(state, State::Ready(_)));
+        let built = variants.filter(|(_, readiness)| matches!(readiness, Readiness::Ready(_)));
         (total(&self.plan.load.buffers), built.map(|(variant, _)| total(&variant.buffers)).sum())
     }
 
     /// Runs a call of any batch size, and returns the plan's outputs in order.
     pub async fn run(&mut self, call: &Call) -> Result<Vec<Tensor<f32>>> {
-        self.answer(call, Wait::Elsewhere).await
+        self.answer(call, &self.session()?, Wait::Elsewhere).await
     }
 
     pub fn run_blocking(&mut self, call: &Call) -> Result<Vec<Tensor<f32>>> {
-        pollster::block_on(self.answer(call, Wait::Here))
+        pollster::block_on(self.answer(call, &self.session()?, Wait::Here))
+    }
+
+    /// Starts a line of calls that share the plan's state. Any other call starts from zeros.
+    pub fn session(&self) -> Result<Session> {
+        self.kernels.state.start(&self.gpu)
+    }
+
+    /// Like [`Player::run`], on a session's state. A call that is cancelled, or that fails on the
+    /// GPU, may or may not have changed that state.
+    pub async fn run_in(&mut self, session: &mut Session, call: &Call) -> Result<Vec<Tensor<f32>>> {
+        self.answer(call, session, Wait::Elsewhere).await
+    }
+
+    pub fn run_in_blocking(
+        &mut self,
+        session: &mut Session,
+        call: &Call,
+    ) -> Result<Vec<Tensor<f32>>> {
+        pollster::block_on(self.answer(call, session, Wait::Here))
     }
 
     /// Runs many calls in as few batches as their shapes allow.
@@ -108,10 +128,11 @@ impl Player {
         }
         let Some((index, call)) = self.previous.take() else { return Ok(()) };
         let (gpu, changed) = (self.gpu.clone(), self.changed(index, &call));
+        let session = self.session()?;
         let built = self.built(index)?;
         gpu.guarded(|| {
             built.write(&call, changed);
-            built.submit(built.record(&call.dims, changed, |_| {}));
+            built.submit(built.record(&call.dims, changed, &session, |_| {}));
         })?;
         self.previous = Some((index, call));
         Ok(())
@@ -121,7 +142,7 @@ impl Player {
         calls.iter().try_for_each(|call| self.plan.check(call))?;
         let mut answers = vec![Vec::new(); calls.len()];
         for batch in self.plan.join(calls) {
-            let outputs = self.answer(&batch.call, wait).await?;
+            let outputs = self.answer(&batch.call, &self.session()?, wait).await?;
             for (index, range) in batch.members {
                 answers[index] = self.plan.outputs_part(&outputs, range);
             }
@@ -129,14 +150,20 @@ impl Player {
         Ok(answers)
     }
 
-    async fn answer(&mut self, call: &Call, wait: Wait) -> Result<Vec<Tensor<f32>>> {
+    async fn answer(
+        &mut self,
+        call: &Call,
+        session: &Session,
+        wait: Wait,
+    ) -> Result<Vec<Tensor<f32>>> {
+        self.kernels.state.check(session)?;
         self.plan.check(call)?;
         let (mut outputs, mut done, mut rest) = (Vec::new(), 0, call.dims.clone());
         while rest[0] > 0 {
             let (index, batch) = self.select(&rest, wait).await?;
             let piece = self.plan.call_part(call, done..done + batch);
             let dims = piece.dims.clone();
-            let words = self.play(index, piece, wait).await?;
+            let words = self.play(index, piece, session, wait).await?;
             self.plan.append_outputs(&mut outputs, self.plan.split_result(&dims, &words));
             (done, rest[0]) = (done + batch, rest[0] - batch);
         }
@@ -148,7 +175,7 @@ impl Player {
         let mut failure = None;
         loop {
             let usable =
-                |&at: &usize| matches!(self.variants[at], State::Unbuilt | State::Ready(_));
+                |&at: &usize| matches!(self.variants[at], Readiness::Unbuilt | Readiness::Ready(_));
             let held = |at: usize| (at, self.plan.variants[at].batch.at(dims).min(dims[0]));
             // Of equals this takes the last, so the order is reversed.
             let candidates = (0..self.variants.len()).rev().filter(usable).map(held);
@@ -156,21 +183,22 @@ impl Player {
                 self.retry_failed();
                 return Err(failure.unwrap_or(Error::Unsupported));
             };
-            if matches!(self.variants[index], State::Ready(_)) {
+            if matches!(self.variants[index], Readiness::Ready(_)) {
                 return Ok((index, batch));
             }
             match self.build(index, wait).await {
-                Ok(built) => self.variants[index] = State::Ready(built),
+                Ok(built) => self.variants[index] = Readiness::Ready(built),
                 Err(Error::Lost) => return Err(Error::Lost),
-                Err(error) => (self.variants[index], failure) = (State::Failed, Some(error)),
+                Err(error) => (self.variants[index], failure) = (Readiness::Failed, Some(error)),
             }
         }
     }
 
     /// With nothing left to fall back on, the next call tries again and reports the real cause.
     fn retry_failed(&mut self) {
-        let failed = self.variants.iter_mut().filter(|state| matches!(state, State::Failed));
-        failed.for_each(|state| *state = State::Unbuilt);
+        let failed =
+            self.variants.iter_mut().filter(|readiness| matches!(readiness, Readiness::Failed));
+        failed.for_each(|readiness| *readiness = Readiness::Unbuilt);
     }
 
     async fn build(&mut self, index: usize, wait: Wait) -> Result<Built> {
@@ -179,10 +207,10 @@ impl Player {
         let mut built = Built::new(&self.gpu, &self.kernels, &self.shared, variant)?;
         let call = Call { dims: variant.probe.dims.clone(), inputs: variant.probe.inputs(plan) };
         let (changed, words) = (self.changed(index, &call), plan.result_words(&call.dims));
-        let words = built.play(&call, changed, words, wait).await?;
+        let words = built.play(&call, changed, words, &self.session()?, wait).await?;
         for &(at, expected) in &variant.probe.samples {
             let found = words[at as usize];
-            if Plan::error(expected, found) > plan.tolerance {
+            if Plan::error(expected, found) > variant.tolerance.unwrap_or(plan.tolerance) {
                 return Err(Error::Probe { variant: variant.name.clone(), expected, found });
             }
         }
@@ -190,28 +218,35 @@ impl Player {
         Ok(built)
     }
 
-    async fn play(&mut self, index: usize, call: Call, wait: Wait) -> Result<Vec<f32>> {
+    async fn play(
+        &mut self,
+        index: usize,
+        call: Call,
+        session: &Session,
+        wait: Wait,
+    ) -> Result<Vec<f32>> {
         if !self.plan.variants[index].has_room(&self.plan, &call.dims) {
             return Err(Damaged("a variant's buffers are too small for its batch".into()).into());
         }
         let (changed, words) = (self.changed(index, &call), self.plan.result_words(&call.dims));
         self.previous = None;
-        let words = self.built(index)?.play(&call, changed, words, wait).await?;
+        let words = self.built(index)?.play(&call, changed, words, session, wait).await?;
         self.previous = Some((index, call));
         Ok(words)
     }
 
     pub(crate) fn built(&mut self, index: usize) -> Result<&mut Built> {
         match &mut self.variants[index] {
-            State::Ready(built) => Ok(built),
+            Readiness::Ready(built) => Ok(built),
             _ => Err(Error::Unsupported),
         }
     }
 
     /// A bit for each input that differs from what this variant's buffers were computed from.
     pub(crate) fn changed(&self, index: usize, call: &Call) -> u32 {
-        let last =
-            self.previous.as_ref().filter(|(at, last)| *at == index && last.dims == call.dims);
+        // With state, the same inputs need not give the same results.
+        let reusable = self.previous.as_ref().filter(|_| self.plan.state.is_empty());
+        let last = reusable.filter(|(at, last)| *at == index && last.dims == call.dims);
         let differs =
             |&input: &usize| last.is_none_or(|(_, last)| last.inputs[input] != call.inputs[input]);
         (0..call.inputs.len()).filter(differs).map(|input| 1 << input).sum()

@@ -31,8 +31,10 @@ impl Player {
             return Err(Error::Unsupported);
         }
         self.previous = None;
+        let session = self.session()?;
         let (changed, built) = (self.changed(index, call), self.built(index)?);
-        let passes = built.dispatches.chunks(dispatches_a_pass);
+        let sequence = built.sequence(&call.dims);
+        let passes = sequence.chunks(dispatches_a_pass);
         let (count, bytes) = (2 * passes.len() as u32, 16 * passes.len() as u64);
         let read_back = gpu.guarded(|| {
             let queries = wgpu::QuerySetDescriptor { label: None, ty: QueryType::Timestamp, count };
@@ -46,7 +48,7 @@ impl Player {
                     end_of_pass_write_index: Some(2 * pass + 1),
                 });
                 let pass = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
-                record_pass(gpu, dispatches, &call.dims, &pass).finish()
+                record_pass(gpu, dispatches.iter().copied(), &call.dims, &session, &pass).finish()
             });
             let timed: Vec<_> = timed.collect();
             let mut encoder = gpu.device.create_command_encoder(&Default::default());

@@ -5,7 +5,7 @@ use wgpu::BufferUsages;
 
 use crate::gpu::Wait;
 use crate::kernels::{BoundDispatch, Kernels, record_pass};
-use crate::{Gpu, Result, load};
+use crate::{Gpu, Result, Session, load};
 
 pub(crate) struct Built {
     gpu: Gpu,
@@ -13,7 +13,9 @@ pub(crate) struct Built {
     result: wgpu::Buffer,
     /// Absent while a call uses it, so that a failed or cancelled call leaves nothing behind.
     next: Option<Next>,
-    pub(crate) dispatches: Vec<BoundDispatch>,
+    dispatches: Vec<BoundDispatch>,
+    repeated: Vec<BoundDispatch>,
+    turns: Count,
     submits: Option<Count>,
 }
 
@@ -22,7 +24,8 @@ struct Next {
     read_back: wgpu::Buffer,
     dims: Vec<u32>,
     changed: u32,
-    commands: Vec<wgpu::CommandBuffer>,
+    /// Absent if the plan has state, since the next call may be another session's.
+    commands: Option<Vec<wgpu::CommandBuffer>>,
 }
 
 impl Built {
@@ -33,8 +36,12 @@ impl Built {
         variant: &Variant,
     ) -> Result<Self> {
         let own = gpu.guarded(|| load::allocate(gpu, &variant.buffers))?;
-        let dispatches =
-            kernels.bind(&variant.dispatches, &[&own[..2], shared, &own[2..]].concat())?;
+        let buffers = [&own[..2], shared, &own[2..]].concat();
+        let dispatches = kernels.bind(&variant.dispatches, &buffers)?;
+        let (repeated, turns) = match &variant.repeat {
+            Some(repeat) => (kernels.bind(&repeat.dispatches, &buffers)?, repeat.times.clone()),
+            None => (Vec::new(), Count::Fixed(0)),
+        };
         let (call, result) = (own[CALL_BUFFER].clone(), own[RESULT_BUFFER].clone());
         Ok(Self {
             gpu: gpu.clone(),
@@ -42,6 +49,8 @@ impl Built {
             result,
             next: None,
             dispatches,
+            repeated,
+            turns,
             submits: variant.submits.clone(),
         })
     }
@@ -54,20 +63,29 @@ impl Built {
         self.gpu.queue.write_buffer(&self.call, 0, bytemuck::cast_slice(&words));
     }
 
+    /// Every dispatch of a call, in order.
+    pub(crate) fn sequence(&self, dims: &[u32]) -> Vec<&BoundDispatch> {
+        let turns = (0..self.turns.at(dims)).flat_map(|_| &self.repeated);
+        self.dispatches.iter().chain(turns).collect()
+    }
+
     /// Records the dispatches that must run, as a pass for each submit, and then lets `finish` add
     /// to the last.
     pub(crate) fn record(
         &self,
         dims: &[u32],
         changed: u32,
+        session: &Session,
         finish: impl FnOnce(&mut wgpu::CommandEncoder),
     ) -> Vec<wgpu::CommandBuffer> {
         let submits = self.submits.as_ref().map_or(1, |count| count.at(dims).max(1));
         let is_due = |bound: &&BoundDispatch| bound.when.is_none_or(|when| when & changed != 0);
-        let pass = |dispatches: &[BoundDispatch]| {
-            record_pass(&self.gpu, dispatches.iter().filter(is_due), dims, &Default::default())
+        let pass = |dispatches: &[&BoundDispatch]| {
+            let due = dispatches.iter().copied().filter(is_due);
+            record_pass(&self.gpu, due, dims, session, &Default::default())
         };
-        let shares = self.dispatches.chunks((self.dispatches.len() / submits as usize).max(1));
+        let sequence = self.sequence(dims);
+        let shares = sequence.chunks((sequence.len() / submits as usize).max(1));
         let mut encoders = Vec::from_iter(shares.map(pass));
         let mut last = encoders.pop().unwrap_or_else(|| pass(&[]));
         finish(&mut last);
@@ -84,11 +102,12 @@ impl Built {
         call: &Call,
         changed: u32,
         words: usize,
+        session: &Session,
         wait: Wait,
     ) -> Result<Vec<f32>> {
         let (gpu, prepared) = (&self.gpu, self.next.take());
         let record = |read_back: &wgpu::Buffer| {
-            self.record(&call.dims, changed, |encoder| {
+            self.record(&call.dims, changed, session, |encoder| {
                 encoder.copy_buffer_to_buffer(&self.result, 0, read_back, 0, 4 * words as u64);
             })
         };
@@ -101,9 +120,11 @@ impl Built {
             };
             let fitting = prepared.filter(|next| next.dims == call.dims && next.changed == changed);
             self.write(call, changed);
-            self.submit(fitting.map_or_else(|| record(&read_back), |next| next.commands));
+            let ready = fitting.and_then(|next| next.commands);
+            self.submit(ready.unwrap_or_else(|| record(&read_back)));
             // The host would only wait now, so recording ahead costs nothing.
-            Next { commands: record(&read_back), read_back, dims: call.dims.clone(), changed }
+            let commands = session.bindings.is_none().then(|| record(&read_back));
+            Next { commands, read_back, dims: call.dims.clone(), changed }
         })?;
         let result = gpu.read(&next.read_back, words, wait).await?;
         self.next = Some(next);

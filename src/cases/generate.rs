@@ -21,7 +21,8 @@ impl Generator {
     pub fn call(&mut self, plan: &Plan, dims: Vec<u32>, padding: Padding) -> Call {
         let input = |input: &oneplan_format::Input| {
             let shape: Vec<_> = input.shape.iter().map(|extent| extent.at(&dims)).collect();
-            self.input(&shape, input.range, padding)
+            let values = self.input(&shape, input.range, padding);
+            values.into_iter().map(|value| input.element.word(value)).collect()
         };
         Call { inputs: plan.inputs.iter().map(input).collect(), dims }
     }

@@ -77,7 +77,7 @@ pub fn run(args: Args) -> Result<Verdict> {
     let plan = signals::deferred(|| Ok(compiled.write(&folder, existing, &inputs)?))?;
     graph.notes.iter().for_each(|text| note(format_args!("note: {text}")));
     let copies =
-        compiled.plan.files[..compiled.sources].iter().chain(compiled.plan.tokenizer_file());
+        compiled.plan.files[..compiled.sources].iter().chain(compiled.plan.companion_files());
     for path in copies.map(|file| folder.join(&file.path)) {
         if !oneplan::is_input(&path, &inputs) {
             note(format_args!("published: {}", shown(&path)));

@@ -69,7 +69,7 @@ impl Compiled {
         let plan = read(&self.plan_name()).and_then(|bytes| Plan::parse(&bytes).ok());
         let Some(plan) = plan.filter(is_this_model) else { return Vec::new() };
         let generated = || self.contents().skip(self.sources);
-        let listed = plan.files.iter().chain(plan.tokenizer_file());
+        let listed = plan.files.iter().chain(plan.companion_files());
         let own = listed.filter(|file| generated().any(|(new, _)| new.path == file.path));
         let intact =
             own.filter(|file| read(&file.path).is_some_and(|bytes| file.check(&bytes).is_ok()));

@@ -1,6 +1,6 @@
 //! A model's dimensions, inputs and outputs as the plan declares them.
 
-use oneplan_format::{Dim, Extent, Input, Output};
+use oneplan_format::{Dim, Element, Extent, Input, Output};
 use oneplan_layers::size::Size;
 use oneplan_layers::{self as layers, Model};
 
@@ -13,7 +13,8 @@ pub fn dims(model: &Model) -> Vec<Dim> {
 
 pub fn inputs(model: &Model) -> Result<Vec<Input>> {
     let input = |layers::Input { name, shape, range, .. }: &layers::Input| {
-        Ok(Input { name: name.clone(), shape: extents(name, shape)?, range: *range })
+        let shape = extents(name, shape)?;
+        Ok(Input { name: name.clone(), shape, range: *range, element: Element::I32 })
     };
     model.inputs.iter().map(input).collect()
 }

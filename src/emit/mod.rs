@@ -72,9 +72,12 @@ pub fn emit(
         outputs: interface::outputs(model)?,
         text: model.text.clone(),
         tokenizer: None,
+        layers: None,
+        pipeline: None,
         tolerance: schedule.precision.tolerance(),
         kernels: numbering.kernels.entries(module),
         load: numbering.load(weights, &all_files),
+        state: Vec::new(),
         files: all_files,
         variants: Vec::new(),
     };
@@ -94,6 +97,8 @@ pub fn emit(
             buffers: words(&variant.buffers),
             dispatches,
             submits: variant.submits.clone(),
+            repeat: None,
+            tolerance: None,
             probe,
         }
     };

@@ -1,9 +1,11 @@
 //! The plans that both players must pass.
 
+use std::collections::BTreeMap;
+
 use oneplan::cases::{Case, Request, Worst};
-use oneplan_format::{Error as Format, Plan};
-use oneplan_runtime::{Error, Player};
-use serde_json::Value;
+use oneplan_format::{Call, Element, Error as Format, Plan, Tensor};
+use oneplan_runtime::{Error, Player, Session};
+use serde_json::{Value, json};
 
 use crate::common::{gpu, repository};
 
@@ -12,17 +14,43 @@ fn lines(name: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-fn play(player: &mut Player, line: &Value) {
+fn load(name: &str) -> Player {
+    let (plan, files) = Plan::read(&repository(&format!("conformance/{name}.plan.json"))).unwrap();
+    Player::load(gpu(), plan, &files).unwrap()
+}
+
+/// The call of a case whose inputs are flat lists that may hold fractions.
+fn call_with_floats(plan: &Plan, inputs: &Value) -> Result<Call, Format> {
+    let lists: BTreeMap<String, Vec<f64>> = serde_json::from_value(inputs.clone()).unwrap();
+    let tensor = |(name, data): (_, Vec<_>)| (name, Tensor { shape: vec![data.len()], data });
+    plan.bind_numbers(&Vec::from_iter(lists.into_iter().map(tensor)))
+}
+
+fn prepare(plan: &Plan, line: &Value) -> Result<(Call, Case), Box<dyn std::error::Error>> {
+    if plan.inputs.iter().any(|input| input.element == Element::F32) {
+        let expected = json!({"inputs": {}, "outputs": line["outputs"]});
+        return Ok((call_with_floats(plan, &line["inputs"])?, Case::parse(&expected.to_string())?));
+    }
+    let mut case = Case::parse(&line.to_string())?;
+    if let Request::Question(question) = &mut case.request {
+        question.truncate = line["truncate"] == true;
+    }
+    Ok((case.request.clone().into_call(plan)?, case))
+}
+
+fn play(player: &mut Player, sessions: &mut BTreeMap<String, Session>, line: &Value) {
     let about = &line["about"];
-    let prepared = Case::parse(&line.to_string()).and_then(|mut case| {
-        if let Request::Question(question) = &mut case.request {
-            question.truncate = line["truncate"] == true;
-        }
-        Ok((case.request.clone().into_call(player.plan())?, case))
-    });
+    let prepared = prepare(player.plan(), line);
     assert_eq!(prepared.is_err(), line["error"].is_string(), "{about}: {prepared:?}");
     let Ok((call, case)) = prepared else { return };
-    let outputs = player.run_blocking(&call).unwrap_or_else(|error| panic!("{about}: {error}"));
+    let outputs = match line["session"].as_str() {
+        Some(name) => {
+            let session = sessions.entry(name.into()).or_insert_with(|| player.session().unwrap());
+            player.run_in_blocking(session, &call)
+        }
+        None => player.run_blocking(&call),
+    };
+    let outputs = outputs.unwrap_or_else(|error| panic!("{about}: {error}"));
     let worst = Worst::of(player.plan(), &outputs, &case.expected).unwrap();
     assert!(
         !case.expected.is_empty() && worst.error <= player.plan().tolerance,
@@ -40,12 +68,26 @@ fn every_plan_gives_its_answers() {
         let path = entry.unwrap().path();
         let name = path.file_name().unwrap().to_str().unwrap();
         let Some(name) = name.strip_suffix(".plan.json") else { continue };
-        let (plan, files) = Plan::read(&path).unwrap();
-        let mut player = Player::load(gpu(), plan, &files).unwrap();
-        lines(name).iter().for_each(|line| play(&mut player, line));
+        let (mut player, mut sessions) = (load(name), BTreeMap::new());
+        lines(name).iter().for_each(|line| play(&mut player, &mut sessions, line));
         played += 1;
     }
-    assert!(played >= 6);
+    assert!(played >= 9);
+}
+
+#[test]
+fn only_its_own_calls_change_a_session() {
+    let (mut player, mut other) = (load("state"), load("state"));
+    let call = Call { dims: vec![1], inputs: vec![vec![3]] };
+    let mut session = player.session().unwrap();
+    for total in [3.0, 6.0, 9.0] {
+        assert_eq!(player.run_in_blocking(&mut session, &call).unwrap()[0].data, [total]);
+        player.wake().unwrap();
+        let answers = player.run_all_blocking(&[call.clone(), call.clone()]).unwrap();
+        assert!(answers.iter().all(|outputs| outputs[0].data == [3.0]));
+        let error = other.run_in_blocking(&mut session, &call).unwrap_err();
+        assert!(error.to_string().contains("another player's"), "{error}");
+    }
 }
 
 #[test]

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use crate::common::repository;
 
-const SAMPLES: [&str; 6] = ["changes", "counts", "shapes", "text", "variants", "weights"];
+const SAMPLES: [&str; 9] =
+    ["changes", "counts", "floats", "repeat", "shapes", "state", "text", "variants", "weights"];
 
 fn sample(name: &str) -> Vec<u8> {
     std::fs::read(repository(&format!("conformance/{name}.plan.json"))).unwrap()
@@ -16,7 +17,7 @@ fn sample(name: &str) -> Vec<u8> {
 
 #[test]
 fn the_committed_schema_is_current() {
-    let path = repository("plan/plan.v1.schema.json");
+    let path = repository("plan/plan.v2.schema.json");
     let fresh = format!("{:#}\n", Plan::schema());
     if std::env::var_os("ONEPLAN_UPDATE").is_some() {
         std::fs::write(&path, &fresh).unwrap();
@@ -34,7 +35,7 @@ fn what_stands_in_for_a_file_is_named() {
     assert!(matches!(file.check(html), Err(Error::HtmlPage(_))));
     assert!(matches!(Plan::parse(pointer), Err(Error::LfsPointer(_))));
     assert!(matches!(file.check(pointer), Err(Error::LfsPointer(_))));
-    assert!(matches!(Plan::parse(br#"{"format": 2, "files": 0}"#), Err(Error::Version(2))));
+    assert!(matches!(Plan::parse(br#"{"format": 3, "files": 0}"#), Err(Error::Version(3))));
 }
 
 #[test]
@@ -62,6 +63,42 @@ fn a_plan_past_the_limits_is_refused() {
     for text in [padded, plan.to_string().replace(r#""deep""#, &deep)] {
         assert!(matches!(Plan::parse(text.as_bytes()), Err(Error::Damaged(_))));
     }
+}
+
+#[test]
+fn the_fields_of_format_2_are_checked() {
+    for (name, at, value, cause) in [
+        ("state", "/dims/0/max", json!(2), "both state and a batch"),
+        ("state", "/state/0", json!(3), "a buffer has 3 bytes"),
+        ("state", "/state", json!(vec![4; 9]), "9 state buffers"),
+        ("repeat", "/variants/0/repeat/times", json!([[1], "*", 257]), "over 1024 times"),
+        ("repeat", "/variants/0/repeat/times", json!([2]), "unknown dimension"),
+        ("repeat", "/variants/0/repeat/dispatches/0/0", json!(2), "dispatch 0 of the repeat"),
+        ("repeat", "/variants/0/tolerance", json!(0.5), "outside the plan's"),
+        ("repeat", "/layers/path", json!("../a"), "leaves its folder"),
+        ("repeat", "/pipeline/chatTemplate/sha256", json!(""), "has no hash"),
+        ("repeat", "/pipeline/inputs", json!([]), "does not cover"),
+    ] {
+        let mut plan: Value = serde_json::from_slice(&sample(name)).unwrap();
+        *plan.pointer_mut(at).unwrap() = value;
+        let message = Plan::parse(plan.to_string().as_bytes()).unwrap_err().to_string();
+        assert!(message.contains(cause), "{at}: {message}");
+    }
+}
+
+#[test]
+fn a_float_input_takes_any_kind_of_number_by_its_value() {
+    fn tensors<T>(factor: T, x: T) -> Vec<(&'static str, Tensor<T>)> {
+        let tensor = |value| Tensor { shape: vec![1], data: vec![value] };
+        vec![("factor", tensor(factor)), ("x", tensor(x))]
+    }
+    let plan = Plan::parse(&sample("floats")).unwrap();
+    let call = plan.bind_numbers(&tensors(3.0, -2.0)).unwrap();
+    assert_eq!(call.inputs, [[3], [(-2f32).to_bits().cast_signed()]]);
+    assert_eq!(plan.bind(&tensors(3, -2)).unwrap(), call);
+    assert_eq!(plan.bind_owned(tensors(3, -2)).unwrap(), call);
+    assert!(matches!(plan.bind(&tensors(3, 101)), Err(Error::Number { .. })));
+    assert!(matches!(plan.bind_numbers(&tensors(3.0, f64::NAN)), Err(Error::Number { .. })));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `oneplan quantize`, as users run it. `scripts/quantized.py` has ONNX Runtime judge its files.
+//! `oneplan quantize`, as users run it. `scripts/tests/quantized.py` has ONNX Runtime judge its files.
 
 use std::path::Path;
 

@@ -1,5 +1,5 @@
 //! Single operators against the ONNX project's tests and ONNX Runtime's answers, both as
-//! `scripts/operator_cases.py` writes them.
+//! `scripts/tests/operator_cases.py` writes them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -89,16 +89,16 @@ const EXCLUSIONS: &[(&str, &str)] = &[
     ("diagonals", "Einsum with a repeated label in one operand"),
 ];
 
-/// The standard operators that `docs/limits.md` lists.
+/// The standard operators that `docs/operators.md` lists.
 fn claimed() -> BTreeSet<String> {
-    let page = fs::read_to_string(repository("docs/limits.md")).unwrap();
+    let page = fs::read_to_string(repository("docs/operators.md")).unwrap();
     let (_, section) = page.split_once("### Standard").unwrap();
     let list = section.trim_start().split("\n\n").next().unwrap();
     list.split([',', ' ', '\n']).filter(|name| !name.is_empty()).map(str::to_owned).collect()
 }
 
 #[test]
-#[ignore = "needs ONEPLAN_NODE_TESTS, a folder from `scripts/operator_cases.py spec`"]
+#[ignore = "needs ONEPLAN_NODE_TESTS, a folder from `scripts/tests/operator_cases.py spec`"]
 fn the_onnx_node_tests_pass() {
     let folder = std::env::var("ONEPLAN_NODE_TESTS").expect("ONEPLAN_NODE_TESTS should be set");
     let claimed = claimed();
