@@ -89,6 +89,11 @@ fn a_scorer_agrees_with_the_reference_run_after_run() {
     assert_agrees("base", &form(), &[[0, 0, 0, 0, 0], [1, 2, 1, 1, 1]]);
 }
 
+#[test]
+fn layer_scale_and_a_gated_product_agree_with_the_reference() {
+    assert_agrees("swiglu", &form(), &[[1, 2, 0, 1, 0]]);
+}
+
 /// It has too many combinations of options for a table, so the page encodes them.
 fn long_form() -> serde_json::Value {
     let mut form = form();
