@@ -26,7 +26,7 @@ pub struct Player {
 enum Readiness {
     Unoffered,
     Unbuilt,
-    Ready(Built),
+    Ready(Box<Built>),
     Failed,
 }
 
@@ -187,7 +187,7 @@ impl Player {
                 return Ok((index, batch));
             }
             match self.build(index, wait).await {
-                Ok(built) => self.variants[index] = Readiness::Ready(built),
+                Ok(built) => self.variants[index] = Readiness::Ready(Box::new(built)),
                 Err(Error::Lost) => return Err(Error::Lost),
                 Err(error) => (self.variants[index], failure) = (Readiness::Failed, Some(error)),
             }

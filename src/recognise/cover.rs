@@ -41,7 +41,7 @@ pub fn cover(graph: &Graph, tidy: &mut Tidy, library: &Library) -> Result<Cover>
         let mut parts = Parts { found, layers: &ids, dims: &mut tidy.dims, needs: &mut needs };
         let Outcome::Layer(layer) = &pattern.outcome else { unreachable!("it matched as a layer") };
         let kind = builder(layer).and_then(|it| (it.build)(&mut parts)).map_err(refused)?;
-        weights.check(&kind).map_err(|refusal| blame(graph, algebra, refusal, term))?;
+        weights.check(&kind).map_err(|refusal| blame(graph, algebra, *refusal, term))?;
         let rows = algebra[term].axes.iter().filter(|axis| axis.kind != AxisKind::Feature);
         let rows = rows.map(|axis| &axis.size).product();
         let width =

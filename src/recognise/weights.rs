@@ -25,15 +25,15 @@ impl WeightCheck {
         Self { scanned: Default::default(), most_elements: bits.max(1 << 22) }
     }
 
-    pub fn check(&mut self, kind: &Kind) -> Result<(), Refusal> {
+    pub fn check(&mut self, kind: &Kind) -> Result<(), Box<Refusal>> {
         for weight in kind.weights() {
             if weight.element_count() > self.most_elements {
                 let difference = "it uses a weight with more elements than the file has bits";
-                return Err(Refusal::new(
+                return Err(Box::new(Refusal::new(
                     Code::TooLarge,
                     difference,
                     "store the weights themselves in the file",
-                ));
+                )));
             }
             let source = unviewed(weight);
             if !self.scanned.0.insert(Arc::as_ptr(&source.recipe)) {
@@ -45,11 +45,11 @@ impl WeightCheck {
                 (0..count).step_by(RUN).map(|at| source.floats_in(at..count.min(at + RUN)));
             if runs.any(|run| !run.iter().fold(true, |all, x| all & x.is_finite())) {
                 let name = source.stored().first().map(|stored| Quoted(&stored.name).to_string());
-                return Err(Refusal::new(
+                return Err(Box::new(Refusal::new(
                     Code::BadWeights,
                     format!("its weight {} holds NaN or infinity", name.unwrap_or_default()),
                     "the checkpoint has diverged or overflowed; export a healthy one, in f32",
-                ));
+                )));
             }
         }
         Ok(())

@@ -26,6 +26,9 @@ pub fn check_shape(shape: &[Size]) -> Tidied<()> {
     }
 }
 
+/// A recipe's address, and a shape.
+type WeightIdentity = (*const Recipe, Vec<usize>);
+
 /// The state of one pass over a graph. Its rules are spread over this module's siblings by topic.
 pub struct Tidier<'a> {
     pub graph: &'a Graph,
@@ -38,8 +41,8 @@ pub struct Tidier<'a> {
     pub folding_budget: usize,
     /// How many more may be read to tell masks from weights.
     pub scanning_budget: usize,
-    /// By a recipe's address and a shape. Holding the weight keeps that address its own.
-    pub constant_masks: HashMap<(*const Recipe, Vec<usize>), (Weight, Option<ConstantMask>)>,
+    /// Holding the weight keeps its address its own.
+    pub constant_masks: HashMap<WeightIdentity, (Weight, Option<ConstantMask>)>,
 }
 
 /// A node's inputs.

@@ -59,7 +59,7 @@ impl<'a, 'f> Invocation<'a, 'f> {
     }
 
     pub fn input(&self, position: usize) -> Result<ValueId> {
-        Ok(self.optional(position).ok_or_else(|| self.missing(&format!("input {position}")))?)
+        self.optional(position).ok_or_else(|| self.missing(&format!("input {position}")))
     }
 
     /// The first `count` inputs, none of which may be left out.
@@ -72,8 +72,8 @@ impl<'a, 'f> Invocation<'a, 'f> {
         self.inputs(self.site.inputs.len().max(1))
     }
 
-    pub fn missing(&self, what: &str) -> crate::Refusal {
-        unsupported(format!("{} lacks its {what}", self.op()))
+    pub fn missing(&self, what: &str) -> crate::Error {
+        unsupported(format!("{} lacks its {what}", self.op())).into()
     }
 
     fn attribute(&self, name: &str, kind: AttributeKind) -> Option<&'a Attribute> {
@@ -142,7 +142,7 @@ impl<'a, 'f> Invocation<'a, 'f> {
 
     pub fn positive(&self, name: &str) -> Result<usize> {
         match self.size(name)? {
-            None => Err(self.missing(&format!("attribute {name}")).into()),
+            None => Err(self.missing(&format!("attribute {name}"))),
             Some(0) => Err(self.bad_value(name, 0)),
             Some(size) => Ok(size),
         }
