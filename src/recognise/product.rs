@@ -9,7 +9,7 @@ use crate::tidy::{Algebra, Operation, TermId, View};
 /// How many multiplications deep one product may reach.
 const MOST_DEPTH: usize = 6;
 /// Moving a larger number through a product could change where it overflows.
-const MOST_NUMBER: f64 = 1e9;
+pub const MOST_NUMBER: f64 = 1e9;
 /// Models hold numbers such as 1/3 in `f32`, so they equal a pattern's only to within a few bits.
 const ROUNDING: f64 = 4.0 * f32::EPSILON as f64;
 

@@ -8,6 +8,7 @@ use oneplan_layers::weight::Weight;
 
 use super::mask::{MaskTable, RowTest};
 use super::pattern::{Class, Pattern, Slot};
+use super::product::MOST_NUMBER;
 use crate::tidy::{Algebra, AxisKind, Layout, Operation, TermId, View, extent, merged};
 
 /// The name of each dimension of the views being matched. An inner sum may reuse a name.
@@ -66,6 +67,10 @@ pub fn bind(
     let (operation, number) = (&algebra[view.term].operation, algebra.as_number(view.term));
     match (slot.class, operation) {
         (Some(Class::Number), _) => number.map(|n| Binding::Number(n as f32)).ok_or(Misfit::Kind),
+        // As a weight, a number that no product may gather would still end up inside one.
+        (Some(Class::Weight), _) if number.is_some_and(|n| n.abs() > MOST_NUMBER) => {
+            Err(Misfit::Kind)
+        }
         (Some(Class::Weight), _)
             if number.is_some() || matches!(operation, Operation::Weight(_)) =>
         {

@@ -18,6 +18,13 @@ fn culprit(refusal: &Refusal) -> &str {
 }
 
 #[test]
+fn a_number_that_could_overflow_is_no_layer_scale() {
+    let scaled = |by| format!("{EMBEDDED} \n scaled = Mul x {by} \n y = Tanh scaled");
+    assert!(crate::recognise(&sketch::graph(&scaled("-3.0"))).is_ok());
+    assert_eq!(culprit(&refusal(&scaled("-3.4e38"))), "scaled");
+}
+
+#[test]
 fn the_first_node_without_a_pattern_is_blamed_and_not_the_sound_ones_around_it() {
     let found = refusal(&format!(
         "{EMBEDDED} \n a = MatMul x [6,6] \n odd = Exp a \n b = MatMul x [6,6] \n both = Mul odd b
