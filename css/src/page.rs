@@ -16,7 +16,7 @@ pub struct File {
 /// The control that starts a run, and the messages of which `page.css` shows one.
 pub const STATUS: &str = "\
 <label><input type=checkbox id=run autocomplete=off> Run</label>
-<div id=status usage=status>
+<div id=status role=status>
 <p id=waiting>Loading. If this message stays, the page cannot run here. It needs a recent desktop \
 Chrome, Edge or Chromium, with web fonts and animations allowed, at a moderate zoom.</p>
 <p id=idle hidden>Ready.</p>

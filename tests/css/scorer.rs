@@ -76,6 +76,7 @@ fn assert_agrees(model: &str, form: &serde_json::Value, questions: &[[usize; 5]]
     folder.run(&format!("compile {model}.onnx {COMPILE}")).exits(0).prints("page/index.html");
     let mut browser = Browser::open(&folder.path("page/index.html"), USUAL);
     assert_eq!(browser.ask::<String>("document.querySelector('h1').textContent"), TITLE);
+    assert_eq!(browser.ask::<String>("document.querySelector('#status').role"), "status");
     for picks in questions {
         let expected = reference(&folder, model, &form.question(picks));
         let (logits, marked) = play(&mut browser, &form, picks);
