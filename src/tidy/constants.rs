@@ -1,7 +1,5 @@
 //! Constant subgraphs: weights stay recipes over the file's bytes, and the rest is folded.
 
-use std::sync::Arc;
-
 use oneplan_layers::scalar::Binary;
 use oneplan_layers::tensor::Tensor;
 use oneplan_layers::weight::{Recipe, Weight};
@@ -72,7 +70,7 @@ impl Tidier<'_> {
 
     /// A constant as a mask, if it is one.
     pub fn constant_mask(&mut self, weight: &Weight) -> Tidied<Option<ConstantMask>> {
-        let identity = (Arc::as_ptr(&weight.recipe), weight.shape.clone());
+        let identity = weight.identity();
         if let Some((_, known)) = self.constant_masks.get(&identity) {
             return Ok(*known);
         }

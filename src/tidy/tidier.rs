@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use oneplan_layers::size::Size;
 use oneplan_layers::tensor::Dtype;
-use oneplan_layers::weight::{Recipe, Weight};
+use oneplan_layers::weight::{Identity, Weight};
 
 use super::algebra::{Algebra, Operation, View};
 use super::constant_mask::ConstantMask;
@@ -26,9 +26,6 @@ pub fn check_shape(shape: &[Size]) -> Tidied<()> {
     }
 }
 
-/// A recipe's address, and a shape.
-type WeightIdentity = (*const Recipe, Vec<usize>);
-
 /// The state of one pass over a graph. Its rules are spread over this module's siblings by topic.
 pub struct Tidier<'a> {
     pub graph: &'a Graph,
@@ -42,7 +39,7 @@ pub struct Tidier<'a> {
     /// How many more may be read to tell masks from weights.
     pub scanning_budget: usize,
     /// Holding the weight keeps its address its own.
-    pub constant_masks: HashMap<WeightIdentity, (Weight, Option<ConstantMask>)>,
+    pub constant_masks: HashMap<Identity, (Weight, Option<ConstantMask>)>,
 }
 
 /// A node's inputs.

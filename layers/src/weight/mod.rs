@@ -61,6 +61,9 @@ impl From<Stored> for Weight {
     }
 }
 
+/// A recipe's address and a shape, which tell a weight from others for as long as it lives.
+pub type Identity = (*const Recipe, Vec<usize>);
+
 impl Weight {
     pub fn new(shape: Vec<usize>, dtype: Dtype, recipe: Recipe) -> Self {
         Self { shape, dtype, recipe: Arc::new(recipe) }
@@ -95,6 +98,10 @@ impl Weight {
         let axes: Vec<_> = other.axes().into_iter().rev().collect();
         let turned = other.view(0, &axes);
         self.shape.len() == 2 && self.shape == turned.shape && self.floats() == turned.floats()
+    }
+
+    pub fn identity(&self) -> Identity {
+        (Arc::as_ptr(&self.recipe), self.shape.clone())
     }
 
     /// The axes that walk this weight as it is.

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use oneplan_layers::weight::{Quantized, ViewAxis, Weight};
+use oneplan_layers::weight::{Identity, Quantized, ViewAxis, Weight};
 use oneplan_layers::{LayerId, Model};
 
 use super::half;
 use super::memory::{Pages, Staging, Upload};
-use super::storage::{Identity, Storage, TALL_BLOCK, code_bits, identity};
+use super::storage::{Storage, TALL_BLOCK, code_bits};
 use crate::schedule::job::Job;
 use crate::schedule::kernel::{Argument, BlockRows, Codes, Factor, Format, Matrix, Packing};
 use crate::schedule::options::Precision;
@@ -72,11 +72,11 @@ impl<'s> Packer<'s> {
     }
 
     pub fn table(&mut self, table: &Weight) -> Matrix {
-        if !self.tables.contains_key(&identity(table)) {
+        if !self.tables.contains_key(&table.identity()) {
             let matrix = self.joined(&[table]);
-            self.tables.insert(identity(table), matrix);
+            self.tables.insert(table.identity(), matrix);
         }
-        self.tables[&identity(table)].clone()
+        self.tables[&table.identity()].clone()
     }
 
     fn once(&mut self, name: Name, place: impl FnOnce(&mut Self) -> Matrix) -> Matrix {

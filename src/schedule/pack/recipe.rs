@@ -24,7 +24,7 @@ pub fn follow(matrix: &Weight, staging: &mut Staging) -> Vec<RecipeOp> {
     code.instructions
 }
 
-/// A matrix as a source, an offset, and a axis along each of its two axes.
+/// A matrix as a source, an offset, and the two axes that walk it.
 pub fn as_slice(matrix: &Weight) -> Option<(&Weight, usize, [ViewAxis; 2])> {
     let &[rows, columns] = &matrix.shape[..] else { return None };
     let slice = |source, offset, down, stride| {

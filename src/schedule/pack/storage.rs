@@ -1,17 +1,13 @@
 //! Which of a model's matrices and tables are stored as integer codes.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use itertools::Itertools;
-use oneplan_layers::weight::{Quantized, Recipe, Weight};
+use oneplan_layers::weight::{Identity, Quantized, Weight};
 use oneplan_layers::{Model, WeightUse};
 
 /// A table with a scale for each column costs too much if its blocks have fewer rows than this.
 pub const TALL_BLOCK: usize = 8;
-
-/// A recipe's address and a shape, which tell a weight from others for as long as the model lives.
-pub type Identity = (*const Recipe, Vec<usize>);
 
 pub struct Storage(HashMap<Identity, Option<Quantized>>);
 
@@ -19,12 +15,12 @@ impl Storage {
     pub fn of(model: &Model) -> Self {
         let weights = model.layers.iter().flat_map(|layer| layer.kind.describe().weights);
         let matrices = weights.filter(|(usage, _)| *usage != WeightUse::Vector);
-        let distinct = matrices.map(|(_, matrix)| matrix).unique_by(|matrix| identity(matrix));
-        Self(distinct.map(|matrix| (identity(matrix), matrix.quantized())).collect())
+        let distinct = matrices.map(|(_, matrix)| matrix).unique_by(|matrix| matrix.identity());
+        Self(distinct.map(|matrix| (matrix.identity(), matrix.quantized())).collect())
     }
 
     pub fn quantized(&self, matrix: &Weight) -> Option<&Quantized> {
-        self.0[&identity(matrix)].as_ref()
+        self.0[&matrix.identity()].as_ref()
     }
 
     /// Whether matrices of one height can be laid out as one.
@@ -37,10 +33,6 @@ impl Storage {
         formats.all_equal_value().is_ok_and(has_tall_blocks)
             && parts.iter().all(|part| part.shape[1].is_multiple_of(8))
     }
-}
-
-pub fn identity(weight: &Weight) -> Identity {
-    (Arc::as_ptr(&weight.recipe), weight.shape.clone())
 }
 
 pub fn code_bits(quantized: &Quantized) -> usize {
