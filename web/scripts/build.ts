@@ -1,25 +1,34 @@
-// Builds the package into dist/ and prints the size of each file. --no-wasm leaves the compiler's module as it is.
+// Builds the package into dist/ and prints the size of each file. --no-compiler leaves the compiler's module as it is.
 
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { build, type BuildOptions, type Plugin } from "esbuild";
+import { DELTA_LICENCE, embeddedBuilds } from "./embed.js";
 import { buildWasm, WEB } from "./tools.js";
 
-/** Makes the other entry points throw the player's own class, so that `instanceof` works. */
-const sharedErrorType: Plugin = {
-  name: "shared-error-type",
-  setup: (hooks) => hooks.onResolve({ filter: /error-type\.js$/ }, () => ({ path: "oneplan", external: true })),
+/** Leaves a source file out of a bundle, which imports its names from another file of dist/. */
+const takeFrom = (file: string, source: RegExp): Plugin => ({
+  name: `take-from-${file}`,
+  setup: (hooks) => hooks.onResolve({ filter: source }, () => ({ path: `./${file}`, external: true })),
+});
+
+/** Every entry point throws the GPU player's own class, so that `instanceof` works. */
+const sharedErrorType = takeFrom("webgpu.js", /\/error-type\.js$/);
+
+const ENTRIES: Record<string, BuildOptions> = {
+  webgpu: {},
+  index: { plugins: [sharedErrorType, embeddedBuilds], footer: { js: DELTA_LICENCE } },
+  compiler: { plugins: [sharedErrorType, takeFrom("index.js", /^\.\/index\.js$/)] },
 };
 
-async function bundle(entry: string, options: BuildOptions = {}) {
+async function bundle(entry: string, options: BuildOptions) {
   const { outputFiles } = await build({
     absWorkingDir: WEB,
     entryPoints: [`src/${entry}.ts`],
     bundle: true,
     format: "esm",
     target: "es2022",
-    external: ["oneplan", "onnxruntime-web"],
     minify: true,
     ...options,
     write: false,
@@ -33,7 +42,6 @@ function emit(name: string, contents: string | Buffer) {
 }
 
 mkdirSync(join(WEB, "dist"), { recursive: true });
-emit("index.js", await bundle("index"));
-for (const entry of ["fallback", "compiler"]) emit(`${entry}.js`, await bundle(entry, { plugins: [sharedErrorType] }));
-if (!process.argv.includes("--no-wasm"))
+for (const [entry, options] of Object.entries(ENTRIES)) emit(`${entry}.js`, await bundle(entry, options));
+if (!process.argv.includes("--no-compiler"))
   emit("compiler.wasm", readFileSync(buildWasm("compiler", "oneplan_wasm.wasm")));

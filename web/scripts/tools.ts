@@ -1,4 +1,4 @@
-// The Rust programs that the demo and the tests need.
+// The Rust programs that the package, the demo and the tests need.
 
 import { execFileSync } from "node:child_process";
 import { existsSync } from "node:fs";
@@ -40,19 +40,26 @@ function wasmToolchain() {
   return join(CONDA_PREFIX, "bin") + delimiter + process.env.PATH;
 }
 
+interface WasmBuild {
+  profile?: string;
+  /** WebAssembly features to turn on. Each set builds in a folder of its own, so that none undoes another's work. */
+  features?: string[];
+}
+
 /** Builds the crate in a folder of web/ for WebAssembly, and gives the module's path. */
-export function buildWasm(folder: string, module: string) {
-  const target = join(REPOSITORY, "target", "web");
+export function buildWasm(folder: string, module: string, { profile = "wasm", features = [] }: WasmBuild = {}) {
+  const target = join(REPOSITORY, "target", ["web", ...features].join("-"));
   const flags = [
     // The solver depends on `rand`, for a player that the demo does not use.
     '--cfg=getrandom_backend="unsupported"',
     // Panic messages would otherwise carry this machine's paths into the package.
     `--remap-path-prefix=${homedir()}=~`,
+    ...features.map((feature) => `-Ctarget-feature=+${feature}`),
   ];
-  execFileSync("cargo", ["build", "--locked", "--profile", "wasm", "--target", WASM, "--target-dir", target], {
+  execFileSync("cargo", ["build", "--locked", "--profile", profile, "--target", WASM, "--target-dir", target], {
     cwd: join(WEB, folder),
     env: { ...process.env, PATH: wasmToolchain(), CARGO_ENCODED_RUSTFLAGS: flags.join("\x1f") },
     stdio: "inherit",
   });
-  return join(target, WASM, "wasm", module);
+  return join(target, WASM, profile, module);
 }

@@ -1,7 +1,7 @@
 // The compiler, built to WebAssembly: from ONNX bytes to a plan, or straight to answers.
 
-import { type LoadOptions, load, type Model, OneplanError } from "oneplan";
 import { fail } from "./error.js";
+import { type LoadOptions, load, type Model, OneplanError } from "./index.js";
 
 /** The flags of `oneplan compile`, and where its files come from. */
 export interface CompileOptions {

@@ -20,7 +20,7 @@ export type ErrorCode =
 /** Its message has the cause and the remedy, for people. Its code is for programs. */
 export class OneplanError extends Error {
   override name = "OneplanError";
-  code: ErrorCode;
+  declare code: ErrorCode;
 
   constructor(code: ErrorCode, message: string) {
     super(message);

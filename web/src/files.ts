@@ -16,11 +16,13 @@ export interface FileOptions extends RequestInit {
 /** A plan's URL, or its bytes. */
 export type PlanSource = string | URL | Uint8Array;
 
+/** A plan, and the URL that its files lie beside. That is empty if the plan came as bytes. */
 export interface Bundle {
   plan: Plan;
-  /** Starts to fetch and check each of its files. */
-  fetchFiles: () => Promise<Bytes>[];
+  url: string;
 }
+
+type OnBytes = (count: number) => void;
 
 const CARRIAGE_RETURN = 13;
 /** Enough of a file's start to tell what was sent in its place. */
@@ -46,8 +48,18 @@ async function hexDigest(bytes: Bytes) {
   return Array.from(digest, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
+/** Gives the bytes once they have proved to be the ones that were compiled. */
+export async function check({ path, sha256 }: PlanFile, unchecked: Promise<Bytes>) {
+  const bytes = await unchecked;
+  if ((await hexDigest(bytes)) != sha256) {
+    refuseStandIn(bytes, path);
+    fail("hash-mismatch", `${path} has changed`, COMPILE_AGAIN);
+  }
+  return bytes;
+}
+
 /** Reads a body into one array. It stops soon after `size` bytes, since a longer file is the wrong one. */
-async function readInto(size: number, body: ReadableStream<Uint8Array>, onBytes: (count: number) => void) {
+async function readInto(size: number, body: ReadableStream<Uint8Array>, onBytes?: OnBytes) {
   const bytes = new Uint8Array(size + TELLING_BYTES);
   const reader = body.getReader();
   let end = 0;
@@ -57,14 +69,40 @@ async function readInto(size: number, body: ReadableStream<Uint8Array>, onBytes:
     const chunk = value.subarray(0, bytes.length - end);
     bytes.set(chunk, end);
     end += chunk.length;
-    onBytes(chunk.length);
+    onBytes?.(chunk.length);
   }
   return bytes.subarray(0, end);
 }
 
-export async function open(source: PlanSource, options: FileOptions): Promise<Bundle> {
+/** A file by its path, or with an empty path the plan itself. Text has no `size`, since its line ends may vary. */
+async function obtain(planUrl: string, path: string, options: FileOptions, onBytes?: OnBytes, size?: number) {
+  try {
+    if (path && options.read) return (await options.read(path)) as Bytes;
+    // A request resolves the plan's URL as `fetch` does, in a page and in a Worker.
+    const url = new URL(path.split("/").map(encodeURIComponent).join("/"), new Request(planUrl).url);
+    const response = await fetch(url, options);
+    if (!response.ok) throw Error(`status ${response.status}`);
+    if (size != null) return await readInto(size, response.body!, onBytes);
+    const text = new Uint8Array(await response.arrayBuffer());
+    onBytes?.(text.length);
+    return text;
+  } catch (error) {
+    fail("download", `${path || planUrl}: ${String(error)}`, "check the URL, and keep the plan's files beside it");
+  }
+}
+
+export async function openPlan(source: PlanSource, options: FileOptions): Promise<Bundle> {
   if (!crypto.subtle) fail("insecure-context", "the page is not secure", "use HTTPS or localhost");
-  const planUrl = ArrayBuffer.isView(source) ? "" : String(source);
+  const url = ArrayBuffer.isView(source) ? "" : String(source);
+  const json = url ? await obtain(url, "", options) : (source as Bytes);
+  refuseStandIn(json, url || "the plan");
+  const plan = JSON.parse(decode(json)) as Plan;
+  if (!FORMATS.includes(plan.format)) fail("bad-plan", `the plan has format ${plan.format}`, "update oneplan");
+  return { plan, url };
+}
+
+/** Gives a way to fetch a plan's files. Start them all together, so that progress has its total from the first. */
+export function fetcher({ plan, url }: Bundle, options: FileOptions) {
   let loaded = 0;
   let total = 0;
 
@@ -73,39 +111,12 @@ export async function open(source: PlanSource, options: FileOptions): Promise<Bu
     options.onProgress?.(loaded, total);
   }
 
-  /** A file of the plan by its path, or with an empty path the plan itself. Text may come in any size. */
-  async function obtain(path: string, size?: number) {
-    try {
-      if (path && options.read) return (await options.read(path)) as Bytes;
-      // A request resolves the plan's URL as `fetch` does, in a page and in a Worker.
-      const url = new URL(path.split("/").map(encodeURIComponent).join("/"), new Request(planUrl).url);
-      const response = await fetch(url, options);
-      if (!response.ok) throw Error(`status ${response.status}`);
-      if (size != null) return await readInto(size, response.body!, report);
-      const text = new Uint8Array(await response.arrayBuffer());
-      if (path) report(text.length);
-      return text;
-    } catch (error) {
-      fail("download", `${path || planUrl}: ${String(error)}`, "check the URL, and keep the plan's files beside it");
-    }
-  }
-
-  async function fetchFile({ path, size, sha256 }: PlanFile) {
+  return async (file: PlanFile) => {
+    const { path, size } = file;
     if (!staysInItsFolder(path)) badPlan(`${path} is outside the plan's folder`);
     total += size;
-    const bytes = path.endsWith(".wgsl")
-      ? (await obtain(path)).filter((byte) => byte != CARRIAGE_RETURN)
-      : await obtain(path, size);
-    if ((await hexDigest(bytes)) != sha256) {
-      refuseStandIn(bytes, path);
-      fail("hash-mismatch", `${path} has changed`, COMPILE_AGAIN);
-    }
-    return bytes;
-  }
-
-  const json = planUrl ? await obtain("") : (source as Bytes);
-  refuseStandIn(json, planUrl || "the plan");
-  const plan = JSON.parse(decode(json)) as Plan;
-  if (!FORMATS.includes(plan.format)) fail("bad-plan", `the plan has format ${plan.format}`, "update oneplan");
-  return { plan, fetchFiles: () => plan.files.map(fetchFile) };
+    return path.endsWith(".wgsl") || file == plan.layers
+      ? (await obtain(url, path, options, report)).filter((byte) => byte != CARRIAGE_RETURN)
+      : obtain(url, path, options, report, size);
+  };
 }

@@ -76,8 +76,9 @@ export interface Plan {
   inputs: Input[];
   outputs: Port[];
   text?: Role[];
-  /** The GPU player fetches neither of these two. */
+  /** No player fetches it. */
   tokenizer?: { file?: PlanFile };
+  /** What the CPU plays. The GPU player never fetches it. */
   layers?: PlanFile;
   pipeline?: Pipeline;
   tolerance: number;
@@ -118,6 +119,16 @@ export function shapeAt(port: Port, dims: number[]) {
 
 export function elementCount(port: Port, dims: number[]) {
   return shapeAt(port, dims).reduce((count, length) => count * length, 1);
+}
+
+/** How many elements all the outputs of a call have. */
+export function outputLength(plan: Plan, dims: number[]) {
+  return plan.outputs.reduce((sum, output) => sum + elementCount(output, dims), 0);
+}
+
+/** Whether this one of the plan's files holds a kernel's WGSL. */
+export function isShader(plan: Plan, file: number) {
+  return plan.kernels.some((kernel) => kernel.file == file);
 }
 
 /** Otherwise the whole batch shares the tensor. */

@@ -1,68 +1,29 @@
-// Plays a plan on WebGPU: uploads the weights, then builds and probes variants as calls need them.
+// `oneplan/webgpu`: the GPU player alone.
 
-import { allocate, type DeviceOptions, lacks, noVariant, openDevice } from "./device.js";
-import type { Engine, Execute, Owned } from "./engine.js";
-import { badPlan } from "./error.js";
-import type { Bundle } from "./files.js";
-import { createKernels } from "./kernels.js";
-import { evaluate, type Variant } from "./plan.js";
-import { probe } from "./probe.js";
-import { buildVariant, type Loaded } from "./variant.js";
-import { loadWeights } from "./weights.js";
+import { attempt } from "./attempt.js";
+import { check, fetcher, type FileOptions, openPlan, type PlanSource } from "./files.js";
+import { type DeviceOptions, findHost, openDevice } from "./gpu/device.js";
+import { startGpu } from "./gpu/engine.js";
+import { type Model, serve } from "./model.js";
 
-/** Resolves once the weights are on the GPU and the best variant has passed its probe. */
-export async function startWebGpu({ plan, fetchFiles }: Bundle, options: DeviceOptions, owned: Owned): Promise<Engine> {
-  const gpu = await openDevice(plan.variants, options, owned);
-  const weights = await allocate(gpu, plan.load.buffers);
-  const files = fetchFiles();
-  const code = files.map((file, index) => (plan.kernels.some((kernel) => kernel.file == index) ? file : undefined));
-  const kernels = createKernels(gpu, plan, code);
-  const contents = Promise.all(files);
-  const uploaded = loadWeights(gpu, plan, contents, weights, kernels);
-  const engine = createEngine({ gpu, plan, kernels, weights }, uploaded);
-  // Every variant holds a batch of 0, so this builds the best one, while the weights download.
-  await Promise.all([contents, uploaded, engine.prepare(plan.dims.map(() => 0))]);
-  return engine;
-}
+export { type ErrorCode, OneplanError } from "./error-type.js";
+export type { Tensor } from "./inputs.js";
+export type { Model, Session } from "./model.js";
+export type { Plan } from "./plan.js";
+export type { Choice } from "./text.js";
 
-/** The engine's closures are made here, where they cannot keep the files alive. */
-function createEngine(loaded: Loaded, uploaded: Promise<void>): Engine {
-  const { gpu, plan, kernels } = loaded;
-  const usable = plan.variants.filter((variant) => !lacks(gpu.device, variant));
-  const built = new Map<Variant, Execute>();
-  /** Why the last variant was dropped. */
-  let failure: unknown;
+export interface LoadOptions extends FileOptions, DeviceOptions {}
 
-  async function build(variant: Variant) {
-    const execute = await buildVariant(loaded, variant);
-    await uploaded;
-    await probe(plan, variant, execute);
-    built.set(variant, execute);
-    return execute;
-  }
-
-  /** Takes the first variant that holds the batch, or else the roomiest, and drops it if it fails. */
-  async function prepare(dims: number[]) {
-    const batches = usable.map((variant) => Math.min(evaluate(variant.batch, dims), dims[0]));
-    const batch = Math.max(...batches);
-    const holdsSome = batch >= Math.min(1, dims[0]);
-    if (!holdsSome && failure) badPlan(failure);
-    if (!holdsSome) noVariant(gpu.device, plan.variants);
-    const best = batches.indexOf(batch);
-    try {
-      return { batch, execute: built.get(usable[best]) ?? (await build(usable[best])) };
-    } catch (error) {
-      failure = error;
-      usable.splice(best, 1);
-      return prepare(dims);
-    }
-  }
-
-  function wake() {
-    const { call, execute } = loaded.last!;
-    loaded.isReusable = false;
-    return execute(call);
-  }
-
-  return { prepare, wake, createState: (owned) => kernels.createState(owned) };
+/** Loads a plan from its URL or its bytes. The model has passed its hashes and a probe when this resolves. */
+export function load(source: PlanSource, options: LoadOptions = {}): Promise<Model> {
+  return attempt(source, options, async (options, owned) => {
+    const bundle = await openPlan(source, options);
+    const { plan } = bundle;
+    const fetchFile = fetcher(bundle, options);
+    const files = plan.files.map((file) => check(file, fetchFile(file)));
+    // One may fail while the device opens, before anything waits for it.
+    void Promise.allSettled(files);
+    const gpu = await openDevice(plan.variants, await findHost(plan.variants, options), owned);
+    return serve(plan, await startGpu(gpu, plan, files), owned);
+  });
 }

@@ -13,7 +13,8 @@ import { REPOSITORY, WEB } from "../../scripts/tools.js";
 
 const IMPORTS = {
   oneplan: "/dist/index.js",
-  "oneplan/fallback": "/dist/fallback.js",
+  "oneplan/fallback": "/dist/index.js",
+  "oneplan/webgpu": "/dist/webgpu.js",
   "oneplan/compiler": "/dist/compiler.js",
   "onnxruntime-web/wasm": "/ort/ort.wasm.bundle.min.mjs",
 };

@@ -1,10 +1,10 @@
 // One variant's buffers and dispatches, ready to replay.
 
 import { allocate, checked, type Gpu, mapped } from "./device.js";
-import { type Execute, free, type Owned, type State } from "./engine.js";
-import type { Call } from "./inputs.js";
+import { type Execute, free, type Owned, type State } from "../engine.js";
+import type { Call } from "../inputs.js";
 import { type Kernels, record } from "./kernels.js";
-import { elementCount, evaluate, HEADER_WORDS, type Plan, type Variant, WORD_BYTES } from "./plan.js";
+import { evaluate, HEADER_WORDS, outputLength, type Plan, type Variant, WORD_BYTES } from "../plan.js";
 
 /** What the variants of a model share. */
 export interface Loaded {
@@ -86,7 +86,7 @@ export async function buildVariant(loaded: Loaded, variant: Variant): Promise<Ex
     const { dims } = call;
     const { last, isReusable } = loaded;
     const isLikeLast = last?.execute == execute && last.call.dims.join() == dims.join();
-    const bytes = plan.outputs.reduce((sum, output) => sum + WORD_BYTES * elementCount(output, dims), 0);
+    const bytes = WORD_BYTES * outputLength(plan, dims);
     // Running stale commands is the only way to be rid of them, and it spoils what could be reused.
     const stale = streak.length >= PATIENCE && ahead?.key != streak.key ? ahead : undefined;
     const { end, changed } = stage(call, Boolean(isReusable) && isLikeLast && !stale);

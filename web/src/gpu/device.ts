@@ -1,8 +1,8 @@
 // A device that suits a plan, and the three things that need care on it: memory, errors and waiting.
 
-import type { Owned } from "./engine.js";
-import { badPlan, fail, LOAD_AGAIN, USE_FALLBACK } from "./error.js";
-import type { Variant } from "./plan.js";
+import type { Owned } from "../engine.js";
+import { badPlan, fail, LOAD_AGAIN, USE_CPU } from "../error.js";
+import type { Variant } from "../plan.js";
 
 export interface DeviceOptions {
   /** A device to borrow. It is used as it is, and `dispose` leaves it alive. */
@@ -45,33 +45,37 @@ export function lacks(host: Host, { features = [], limits = {} }: Variant) {
 /** Fails because no variant is left, and names what the device lacks if that is why. */
 export function noVariant(host: Host, variants: Variant[]): never {
   const lacking = variants.map((variant) => lacks(host, variant)).findLast(Boolean);
-  if (lacking) fail("device-limits", lacking, USE_FALLBACK);
+  if (lacking) fail("device-limits", lacking, USE_CPU);
   badPlan("no variant holds the call");
 }
 
-/** Borrows a device, or opens one with all that the variants can use. */
-export async function openDevice(variants: Variant[], options: DeviceOptions, owned: Owned): Promise<Gpu> {
+/** The borrowed device, or else an adapter. Some variant can run on it. */
+export async function findHost(variants: Variant[], options: DeviceOptions): Promise<Host> {
   const host = options.device ?? (await findAdapter(options));
-  const offered = variants.filter((variant) => !lacks(host, variant));
-  if (offered.length == 0) noVariant(host, variants);
-  if (options.device) return { device: options.device, owned };
+  if (variants.every((variant) => lacks(host, variant))) noVariant(host, variants);
+  return host;
+}
 
+async function findAdapter({ gpu = globalThis.navigator?.gpu, allowSoftware }: DeviceOptions) {
+  const adapter = await gpu?.requestAdapter({ powerPreference: "high-performance" });
+  if (!adapter) fail("no-webgpu", "there is no WebGPU adapter", USE_CPU);
+  if (adapter.info?.isFallbackAdapter && !allowSoftware) {
+    fail("software-adapter", "the adapter is the CPU", `${USE_CPU}, or pass allowSoftware`);
+  }
+  return adapter;
+}
+
+/** Borrows a device, or opens one with all that the variants can use. */
+export async function openDevice(variants: Variant[], host: Host, owned: Owned): Promise<Gpu> {
+  if ("queue" in host) return { device: host, owned };
+  const offered = variants.filter((variant) => !lacks(host, variant));
   const limits = offered.flatMap(({ limits = {} }) => Object.keys(limits));
-  const device = await (host as GPUAdapter).requestDevice({
+  const device = await host.requestDevice({
     requiredFeatures: offered.flatMap(({ features = [] }) => features),
     requiredLimits: Object.fromEntries(limits.map((name) => [name, limitOf(host, name)])),
   });
   owned.push(device);
   return { device, owned };
-}
-
-async function findAdapter({ gpu = globalThis.navigator?.gpu, allowSoftware }: DeviceOptions) {
-  const adapter = await gpu?.requestAdapter({ powerPreference: "high-performance" });
-  if (!adapter) fail("no-webgpu", "there is no WebGPU adapter", USE_FALLBACK);
-  if (adapter.info?.isFallbackAdapter && !allowSoftware) {
-    fail("software-adapter", "the adapter is the CPU", `${USE_FALLBACK}, or pass allowSoftware`);
-  }
-  return adapter;
 }
 
 /** A buffer for kernels, or one to read results from. */
@@ -94,7 +98,7 @@ export async function allocate(gpu: Gpu, sizes: number[], isReadback = false) {
   }
   if (await scope) {
     for (const buffer of buffers) buffer.destroy();
-    fail("out-of-memory", "the GPU has no room for the model", `run \`oneplan quantize\`, or ${USE_FALLBACK}`);
+    fail("out-of-memory", "the GPU has no room for the model", `run \`oneplan quantize\`, or ${USE_CPU}`);
   }
   return buffers;
 }
@@ -113,6 +117,10 @@ export async function checked({ device }: Gpu, work: () => void | Promise<void>)
   }
 }
 
+export function deviceLost(): never {
+  fail("device-lost", "the GPU device was lost", LOAD_AGAIN);
+}
+
 /** Waits until the start of a buffer can be read. */
 export async function mapped({ device }: Gpu, buffer: GPUBuffer, bytes: number) {
   // Firefox notices that the GPU has finished only every 100 ms, or when something is submitted.
@@ -121,7 +129,7 @@ export async function mapped({ device }: Gpu, buffer: GPUBuffer, bytes: number) 
   try {
     await buffer.mapAsync(MAP_READ, 0, bytes);
   } catch {
-    fail("device-lost", "the GPU device was lost", LOAD_AGAIN);
+    deviceLost();
   } finally {
     clearInterval(nudges);
   }

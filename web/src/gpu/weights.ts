@@ -1,11 +1,11 @@
 // The work that is done once: uploading the weights, and rearranging them for the kernels.
 
 import { allocate, checked, type Gpu } from "./device.js";
-import { free, type Owned } from "./engine.js";
-import { badPlan } from "./error.js";
-import type { Bytes } from "./files.js";
+import { free, type Owned } from "../engine.js";
+import { badPlan } from "../error.js";
+import type { Bytes } from "../files.js";
 import { type Kernels, record } from "./kernels.js";
-import { HEADER_WORDS, type Plan, toUpload, WORD_BYTES } from "./plan.js";
+import { HEADER_WORDS, type Plan, toUpload, WORD_BYTES } from "../plan.js";
 
 /** Fills the `shared` buffers from the plan's files. */
 export async function loadWeights(

@@ -1,10 +1,18 @@
 // Builds pipelines, each once and all concurrently, and binds them to buffers.
 
 import { allocate, createBuffer, type Gpu } from "./device.js";
-import type { Owned, State } from "./engine.js";
-import { fail, USE_FALLBACK } from "./error.js";
-import { type Bytes, decode } from "./files.js";
-import { type Dispatch, type DispatchList, evaluate, HEADER_WORDS, type Plan, toDispatch, WORD_BYTES } from "./plan.js";
+import type { Owned, State } from "../engine.js";
+import { fail, USE_CPU } from "../error.js";
+import { type Bytes, decode } from "../files.js";
+import {
+  type Dispatch,
+  type DispatchList,
+  evaluate,
+  HEADER_WORDS,
+  type Plan,
+  toDispatch,
+  WORD_BYTES,
+} from "../plan.js";
 
 /** A dispatch with all that it needs to run. */
 export interface BoundDispatch extends Dispatch {
@@ -51,7 +59,7 @@ export function createKernels(gpu: Gpu, plan: Plan, code: (Promise<Bytes> | unde
     } catch (error) {
       const threads = device.limits.maxComputeInvocationsPerWorkgroup;
       if (threads >= CORE_THREADS) throw error;
-      fail("device-limits", `the device has ${threads} threads in a workgroup: ${String(error)}`, USE_FALLBACK);
+      fail("device-limits", `the device has ${threads} threads in a workgroup: ${String(error)}`, USE_CPU);
     }
   }
 

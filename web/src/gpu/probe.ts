@@ -1,7 +1,7 @@
-import type { Execute } from "./engine.js";
-import { fail, USE_FALLBACK } from "./error.js";
-import { toWords } from "./inputs.js";
-import type { Plan, Variant } from "./plan.js";
+import type { Execute } from "../engine.js";
+import { fail, USE_CPU } from "../error.js";
+import { toWords } from "../inputs.js";
+import type { Plan, Variant } from "../plan.js";
 
 /** Replays a variant's known answer, which catches a GPU or driver that computes wrongly. */
 export function probe(plan: Plan, variant: Variant, execute: Execute) {
@@ -21,7 +21,7 @@ export function probe(plan: Plan, variant: Variant, execute: Execute) {
   return execute({ dims, inputs }, (result) => {
     for (const [index, expected] of samples) {
       const isClose = Math.abs(result[index] - expected) <= tolerance * Math.max(1, Math.abs(expected));
-      if (!isClose) fail("probe-failed", `the GPU gives ${result[index]} for ${expected}`, USE_FALLBACK);
+      if (!isClose) fail("probe-failed", `the GPU gives ${result[index]} for ${expected}`, USE_CPU);
     }
   });
 }

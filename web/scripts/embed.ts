@@ -1,0 +1,32 @@
+// Builds the CPU player twice, and makes the module that src/cpu/builds.d.ts declares.
+
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Plugin } from "esbuild";
+import { applyDelta, createDelta } from "fossil-delta";
+import { buildWasm, WEB } from "./tools.js";
+
+function buildCpu(...features: string[]) {
+  return new Uint8Array(readFileSync(buildWasm("cpu", "oneplan_cpu.wasm", { profile: "wasm-player", features })));
+}
+
+/** The relaxed build goes in whole, since most browsers take it. */
+function source() {
+  const [plain, relaxed] = [buildCpu("simd128"), buildCpu("simd128", "relaxed-simd")];
+  const delta = createDelta(relaxed, plain);
+  assert.ok(Buffer.from(applyDelta(relaxed, delta)).equals(plain), "the delta does not give the plain build");
+  const literal = (bytes: Uint8Array) => JSON.stringify(Buffer.from(bytes).toString("base64"));
+  return `export const RELAXED = ${literal(relaxed)}, TO_PLAIN = ${literal(delta)};`;
+}
+
+export const embeddedBuilds: Plugin = {
+  name: "embedded-builds",
+  setup(hooks) {
+    hooks.onResolve({ filter: /^\.\/builds\.js$/ }, () => ({ path: "builds", namespace: "embedded" }));
+    hooks.onLoad({ filter: /^builds$/, namespace: "embedded" }, () => ({ contents: source() }));
+  },
+};
+
+/** The code that applies the delta is bundled, and its licence asks to go with it. */
+export const DELTA_LICENCE = `/*! Includes fossil-delta.\n${readFileSync(join(WEB, "node_modules", "fossil-delta", "LICENSE"), "utf8")}*/`;

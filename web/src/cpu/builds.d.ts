@@ -1,0 +1,6 @@
+// The two builds of web/cpu, in base64. scripts/embed.ts makes this module when the package is built.
+
+/** The build that uses relaxed SIMD. */
+export const RELAXED: string;
+/** The Fossil delta that turns it into the build for plain SIMD. */
+export const TO_PLAIN: string;
