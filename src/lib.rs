@@ -17,6 +17,7 @@ pub mod tidy;
 #[cfg(feature = "css")]
 pub mod css;
 pub mod emit;
+pub mod product;
 pub mod quantize;
 pub mod schedule;
 

@@ -1,18 +1,20 @@
 //! What the inputs of a call decide about each row.
 
+use serde::{Deserialize, Serialize};
+
 use crate::size::Size;
 
 /// An index into [`Model::inputs`](crate::Model::inputs).
 pub type InputId = usize;
 
 /// A yes or no for each row, as a decision tree.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Condition {
     Always(bool),
     If { test: Test, then: Box<Condition>, otherwise: Box<Condition> },
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Test {
     /// `input[r] == value`.
     Equals { input: InputId, value: i32 },

@@ -57,6 +57,7 @@ pub struct Attended {
     pub queries: Size,
     pub keys: Size,
     pub heads: usize,
+    pub mask: Option<Mask>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,7 +106,12 @@ macro_rules! describe {
             Kind::Attention(attention) => {
                 let Attention { query, key, value, queries, keys, heads, scale: _, mask } =
                     attention;
-                let run = Attended { queries: queries.clone(), keys: keys.clone(), heads: *heads };
+                let run = Attended {
+                    queries: queries.clone(),
+                    keys: keys.clone(),
+                    heads: *heads,
+                    mask: mask.clone(),
+                };
                 let masks = IntoIterator::into_iter(mask);
                 Description { work: &run.keys * &2.into(), ..it }
                     .reads(*query, OwnRow)

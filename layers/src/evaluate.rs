@@ -1,27 +1,26 @@
-//! Runs a model's layers on the CPU.
+//! Takes a model's layers one at a time, for a compiler that looks at each result or changes
+//! weights on the way. The arithmetic is that of the [CPU player](crate::cpu).
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use ndarray::{ArcArray2, Array1, Array2, ArrayView2, Axis, CowArray, Ix2, Zip, s};
+use ndarray::Array2;
 
-use crate::evaluate_map;
+use crate::cpu::{Given, Ready, Scratch, Step, Tiling};
 use crate::feed::Feed;
 use crate::map::LayerId;
-use crate::model::{Kind, Model, Output};
-use crate::numeric::{Arithmetic, matmul};
-use crate::rows::{attend, mean, normalise, softmax, unit_length};
-use crate::weight::Weight;
+use crate::model::{Model, Output};
+use crate::numeric::{Arithmetic, Rows, Tile};
 
-/// The result of each layer that has run and that a later layer or an output still needs.
+/// The result of each layer that has run, and that a later layer or an output still needs.
 pub type Results = Vec<Option<Array2<f32>>>;
 
-/// Computes exactly what [`Kind`] documents. It decodes a weight only while its layer runs.
+/// Computes every row of every layer. It lays a weight out only while its layer runs.
 pub struct Evaluator<'m> {
     model: &'m Model,
     arithmetic: Arithmetic,
     /// For each layer, the last one that reads it. Outputs are read after them all.
     last_reader: Vec<LayerId>,
-    kept: Option<Vec<OnceLock<ArcArray2<f32>>>>,
+    kept: Option<Vec<OnceLock<Arc<Step>>>>,
 }
 
 impl<'m> Evaluator<'m> {
@@ -34,7 +33,7 @@ impl<'m> Evaluator<'m> {
         Self { model, arithmetic, last_reader, kept: None }
     }
 
-    /// Keeps each matrix once it is decoded, which trades memory for speed over many runs.
+    /// Keeps each matrix once it is laid out, which trades memory for speed over many runs.
     pub fn keeping_weights(self) -> Self {
         Self { kept: Some(vec![OnceLock::new(); self.model.layers.len()]), ..self }
     }
@@ -69,83 +68,27 @@ impl<'m> Evaluator<'m> {
     }
 
     fn layer(&self, id: LayerId, feed: Feed, results: &Results) -> Array2<f32> {
-        let layer = &self.model.layers[id];
-        let (rows, width) = (layer.rows.at(feed.dims), layer.width);
-        let result = |operand: LayerId| results[operand].as_ref().expect("operands come first");
-        let read = |operand, rows| repeated(result(operand).view(), rows);
-        let changed = |operand, change: &dyn Fn(&mut [f32])| {
-            let mut y = read(operand, rows).as_standard_layout().into_owned();
-            change(y.as_slice_mut().expect("the layout is standard"));
-            y
+        let result = |operand: LayerId| {
+            let result = results[operand].as_ref().expect("operands come first");
+            Rows::dense(result.as_slice().expect("results are dense"), result.ncols())
         };
-        match &layer.kind {
-            Kind::Embed { ids, table } => {
-                let entry = |id: usize| table.floats_in(id * width..(id + 1) * width);
-                matrix(width, feed.ids(ids, rows).into_iter().flat_map(entry).collect())
-            }
-            Kind::Map(map) => {
-                let dense = map.operands.iter().map(|&x| result(x).as_standard_layout());
-                let dense = Vec::from_iter(dense);
-                let operands = dense.iter().map(|x| x.as_slice().expect("the layout is standard"));
-                let operands = Vec::from_iter(operands);
-                matrix(width, evaluate_map::evaluate(map, feed, &operands, [rows, width]))
-            }
-            Kind::Norm { x, gain, shift, epsilon } => {
-                let shift = shift.as_ref().map_or_else(|| vec![0.0; width], Weight::floats);
-                changed(*x, &|y| normalise(y, &gain.floats(), &shift, *epsilon))
-            }
-            Kind::Linear { x, matrix, bias } => {
-                let y =
-                    matmul(read(*x, rows).view(), self.matrix(id, matrix).view(), self.arithmetic);
-                bias.iter().fold(y, |y, bias| y + Array1::from(bias.floats()))
-            }
-            Kind::Attention(attention) => {
-                let queries = attention.queries.at(feed.dims);
-                let keys = rows / queries * attention.keys.at(feed.dims);
-                let query = read(attention.query, rows);
-                let [key, value] = [attention.key, attention.value].map(|x| read(x, keys));
-                attend(attention, feed, [query.view(), key.view(), value.view()], self.arithmetic)
-            }
-            Kind::Mean { x, length, counted, floor } => {
-                let length = length.at(feed.dims);
-                let counts = |row| counted.as_ref().is_none_or(|counted| feed.holds(counted, row));
-                mean(read(*x, rows * length).view(), length, counts, *floor)
-            }
-            Kind::First { x, length } => {
-                let length = length.at(feed.dims);
-                read(*x, rows * length).slice(s![..;length, ..]).to_owned()
-            }
-            Kind::Dot { a, b, scale } => Zip::from(read(*a, rows).rows())
-                .and(read(*b, rows).rows())
-                .map_collect(|a, b| scale * a.dot(&b))
-                .insert_axis(Axis(1)),
-            Kind::Softmax { x, length } => changed(*x, &|y| {
-                y.chunks_mut(length.at(feed.dims)).for_each(softmax);
-            }),
-            Kind::UnitLength { x, floor } => {
-                changed(*x, &|y| y.chunks_mut(width).for_each(|row| unit_length(row, *floor)))
-            }
+        let (step, given) =
+            (self.step(id), Given { feed, arithmetic: self.arithmetic, result: &result });
+        let (rows, width) = (Vec::from_iter(0..step.layer.rows.at(feed.dims)), step.layer.width);
+        let (mut elements, mut scratch) = (vec![0.0; rows.len() * width], Scratch::default());
+        let tiling = Tiling::new(&step, feed.dims, rows.len(), 1);
+        for (own, columns) in (0..tiling.count()).map(|nth| tiling.tile(nth)) {
+            let mut tile = Tile::new(&mut elements, width, &rows[own], columns);
+            step.compute(given, &mut tile, &mut scratch);
         }
+        Array2::from_shape_vec((rows.len(), width), elements).expect("rows are whole")
     }
 
-    fn matrix(&self, id: LayerId, weight: &Weight) -> ArcArray2<f32> {
-        let decode = || matrix(self.model.layers[id].width, weight.floats()).into_shared();
-        self.kept.as_ref().map_or_else(decode, |kept| kept[id].get_or_init(decode).clone())
+    fn step(&self, id: LayerId) -> Arc<Step> {
+        let layer = &self.model.layers[id];
+        let ready = |(usage, weight)| Ready::new(usage, weight, None).into();
+        let weights = || layer.kind.describe().weights.into_iter().map(ready).collect();
+        let step = || Arc::new(Step::new(layer.clone(), weights()));
+        self.kept.as_ref().map_or_else(step, |kept| kept[id].get_or_init(step).clone())
     }
-}
-
-fn matrix(width: usize, elements: Vec<f32>) -> Array2<f32> {
-    Array2::from_shape_vec((elements.len() / width, width), elements).expect("rows are whole")
-}
-
-/// Shares an operand that has fewer rows than its reader.
-fn repeated(x: ArrayView2<f32>, rows: usize) -> CowArray<f32, Ix2> {
-    if x.nrows() == rows {
-        return x.into();
-    }
-    let mut repeated = Array2::zeros((rows, x.ncols()));
-    for (r, mut row) in repeated.outer_iter_mut().enumerate() {
-        row.assign(&x.row(r % x.nrows()));
-    }
-    repeated.into()
 }

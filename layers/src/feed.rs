@@ -10,7 +10,7 @@ pub struct Feed<'a> {
     pub inputs: &'a [Vec<i32>],
 }
 
-impl Feed<'_> {
+impl<'a> Feed<'a> {
     pub fn holds(self, condition: &Condition, row: usize) -> bool {
         match condition {
             Condition::Always(answer) => *answer,
@@ -18,6 +18,17 @@ impl Feed<'_> {
                 self.holds(if self.passes(test, row) { then } else { otherwise }, row)
             }
         }
+    }
+
+    /// The rows of one run for which a condition holds, or all of them if there is none.
+    pub fn counted(
+        self,
+        condition: Option<&'a Condition>,
+        run: usize,
+        length: usize,
+    ) -> impl Iterator<Item = usize> {
+        let counts = move |&row: &usize| condition.is_none_or(|it| self.holds(it, row));
+        (run * length..(run + 1) * length).filter(counts)
     }
 
     /// The table entry that each row looks up.

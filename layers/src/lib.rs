@@ -4,9 +4,11 @@
 //! batch first, then over any slots, then over positions. An operand or input with fewer rows
 //! than its reader expects is shared by the batch: row `r` reads its row `r % rows`.
 //!
-//! [`Kind`] says what each layer computes, [`Kind::describe`] what it reads, and [`Evaluator`]
-//! computes it. The compiler's targets and its quantizer all start from here.
+//! [`Kind`] says what each layer computes, [`Kind::describe`] what it reads, and [`cpu`]
+//! computes it. The compiler's targets, its quantizer and the CPU player all start from here.
 
+pub mod cpu;
+pub mod file;
 pub mod numeric;
 pub mod scalar;
 pub mod size;
@@ -16,13 +18,11 @@ pub mod weight;
 mod condition;
 mod describe;
 mod evaluate;
-mod evaluate_map;
 mod feed;
 mod map;
 mod model;
 mod origin;
 mod queries;
-mod rows;
 
 pub use condition::{Condition, InputId, Test};
 pub use describe::{Access, Attended, Description, Operand, WeightUse};

@@ -1,5 +1,7 @@
 //! Element-wise layers: one formula over the elements that share a row and a column.
 
+use serde::{Deserialize, Serialize};
+
 use crate::condition::Condition;
 use crate::size::Size;
 use crate::weight::Weight;
@@ -8,7 +10,7 @@ use crate::weight::Weight;
 pub type LayerId = usize;
 
 /// Activations, residual sums, positions, gates and masked fills are all this.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Map {
     pub formula: Formula,
     /// Layers of the map's own width.
@@ -17,7 +19,7 @@ pub struct Map {
     pub conditions: Vec<Condition>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum MapWeight {
     /// `vector[c]`.
     Vector(Weight),
@@ -26,7 +28,7 @@ pub enum MapWeight {
 }
 
 /// Its indices are into the lists of its [`Map`].
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Formula {
     Operand(usize),
     Weight(usize),
@@ -38,7 +40,7 @@ pub enum Formula {
 }
 
 /// Each has the meaning of the ONNX operator of its name. Truth is anything but 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Function {
     Add,

@@ -1,6 +1,7 @@
 //! The types of a model, and what each kind of layer computes.
 
 use oneplan_format::Role;
+use serde::{Deserialize, Serialize};
 
 use crate::condition::{Condition, InputId};
 use crate::map::{LayerId, Map};
@@ -12,7 +13,7 @@ use crate::weight::Weight;
 /// The dimension along which cases are independent. A model that has none bounds it by 1.
 pub const BATCH: DimId = 0;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Model {
     pub dims: Vec<Dim>,
     pub inputs: Vec<Input>,
@@ -20,18 +21,19 @@ pub struct Model {
     pub layers: Vec<Layer>,
     pub outputs: Vec<Output>,
     /// How text fills each input, if the model is an option scorer over bytes.
+    #[serde(skip)]
     pub text: Option<Vec<Role>>,
 }
 
 /// A size from 1 to `max` that a call chooses.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Dim {
     pub name: String,
     pub max: usize,
 }
 
 /// Each axis of an input or output is fixed or a multiple of one dimension.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Input {
     pub name: String,
     pub dtype: Dtype,
@@ -40,26 +42,28 @@ pub struct Input {
     pub range: [i32; 2],
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Output {
     pub name: String,
     pub shape: Vec<Size>,
     pub layer: LayerId,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Layer {
     pub kind: Kind,
     pub rows: Size,
     pub width: usize,
     /// The pattern that recognised it.
+    #[serde(skip)]
     pub pattern: String,
     /// The ONNX nodes behind it.
+    #[serde(skip)]
     pub nodes: Vec<Origin>,
 }
 
 /// What a layer computes. Its weights are floats; vectors have the shape `[width]`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Kind {
     /// `table[ids[r], c]`, for a table of `[entries, width]`.
     Embed {
@@ -113,7 +117,7 @@ pub enum Kind {
 }
 
 /// Which entry of a table each row looks up. It is always in range.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Ids {
     Input(InputId),
     /// Numbers the counted rows of each run of `length` from `offset + 1`; others get `offset`.
@@ -129,7 +133,7 @@ pub enum Ids {
 /// The rows are `groups * queries` for the query and the result, and `groups * keys` for the key,
 /// the value and the mask. Each width holds `heads` equal runs of features; the value's runs may
 /// differ in size from the query's and key's.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Attention {
     pub query: LayerId,
     pub key: LayerId,
@@ -141,7 +145,7 @@ pub struct Attention {
     pub mask: Option<Mask>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mask {
     /// Judged on the key's row.
     pub visible: Condition,
@@ -151,7 +155,7 @@ pub struct Mask {
 }
 
 /// What happens to the score of a key that is not visible.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Hidden {
     /// The key gets no weight. A query that sees no key at all gives zeros.
     Excluded,
@@ -162,6 +166,20 @@ pub enum Hidden {
 }
 
 impl Hidden {
+    pub fn applied_to(self, score: f32) -> f32 {
+        match self {
+            Self::Excluded => f32::NEG_INFINITY,
+            Self::Replaced(number) => number,
+            Self::Shifted(number) => score + number,
+        }
+    }
+
+    /// Whether the key gets a weight of exactly 0 from a query that sees another. Only a score
+    /// near -1e8 could change that, and rounding would have left nothing of such scores' softmax.
+    pub fn is_total(self) -> bool {
+        matches!(self, Self::Excluded | Self::Replaced(..=-1e8) | Self::Shifted(..=-1e8))
+    }
+
     /// Whether a query that sees no key gets noise. Adding a number such as -10,000 to all of its
     /// scores rounds off their last digits, and no two engines agree on the result.
     pub fn is_noisy(self) -> bool {

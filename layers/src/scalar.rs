@@ -2,7 +2,9 @@
 //!
 //! Truth is 1 or 0. Functions come from `libm`, so they give the same bits on every machine.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Unary {
     Abs,
     Ceil,
@@ -22,7 +24,7 @@ pub enum Unary {
     Tanh,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Binary {
     Add,
     Sub,

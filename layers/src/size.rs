@@ -1,12 +1,13 @@
 //! Sizes that may depend on the dimensions that a call chooses.
 
+use serde::{Deserialize, Serialize};
 use std::ops::Mul;
 
 /// An index into the model's list of dimensions.
 pub type DimId = usize;
 
 /// A constant times a product of dimensions, such as `8 * batch * length`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Size {
     factor: usize,
     /// Sorted, so that equal products compare equal.

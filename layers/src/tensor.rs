@@ -1,5 +1,6 @@
 //! Tensors as a file stores them, and as numbers in memory.
 
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -7,7 +8,7 @@ use half::{bf16, f16};
 use ndarray::{ArcArray, IxDyn};
 
 /// An ONNX element type. All floats compute as `f32`; all others as `i64`, wrapped to their width.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Dtype {
     Bool,
     U2,
@@ -62,7 +63,7 @@ impl Dtype {
 }
 
 /// A constant in ONNX's raw layout: row-major, little-endian, narrow types packed low bits first.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Stored {
     /// Its name in the model, or empty. For reports and rewriting, never for recognition.
     pub name: Arc<str>,
@@ -78,22 +79,35 @@ impl Stored {
         self.shape.iter().product()
     }
 
+    /// How many bytes it takes, whether or not they have been read.
+    pub fn byte_count(&self) -> usize {
+        (self.element_count() as u64 * self.dtype.bits() as u64).div_ceil(8) as usize
+    }
+
     pub fn decode(&self) -> Tensor {
-        let floats = |values| Tensor::floats(&self.shape, values);
-        let ints = |values| Tensor::ints(&self.shape, values, self.dtype);
+        match self.numbers() {
+            Numbers::Floats(floats) => Tensor::floats(&self.shape, floats),
+            Numbers::Ints(ints) => Tensor::ints(&self.shape, ints, self.dtype),
+        }
+    }
+
+    pub(crate) fn numbers(&self) -> Numbers {
+        use Numbers::{Floats, Ints};
         let wrap = |value| self.dtype.wrap(value);
         match (self.dtype, self.dtype.bits()) {
-            (Dtype::F16, _) => floats(self.words(|word| f16::from_le_bytes(word).to_f32())),
-            (Dtype::Bf16, _) => floats(self.words(|word| bf16::from_le_bytes(word).to_f32())),
-            (Dtype::F32, _) => floats(self.words(f32::from_le_bytes)),
-            (Dtype::F64, _) => floats(self.words(|word| f64::from_le_bytes(word) as f32)),
-            (_, 64) => ints(self.words(i64::from_le_bytes)),
-            (_, 32) => ints(self.words(|word| wrap(i32::from_le_bytes(word).into()))),
-            (_, 16) => ints(self.words(|word| wrap(i16::from_le_bytes(word).into()))),
-            (_, 8) => ints(self.words(|[byte]| wrap(byte.into()))),
+            (Dtype::F16, _) => Floats(self.words(|word| f16::from_le_bytes(word).to_f32())),
+            (Dtype::Bf16, _) => Floats(self.words(|word| bf16::from_le_bytes(word).to_f32())),
+            (Dtype::F32, _) => Floats(self.words(f32::from_le_bytes)),
+            (Dtype::F64, _) => Floats(self.words(|word| f64::from_le_bytes(word) as f32)),
+            (_, 64) => Ints(self.words(i64::from_le_bytes)),
+            (_, 32) => Ints(self.words(|word| wrap(i32::from_le_bytes(word).into()))),
+            (_, 16) => Ints(self.words(|word| wrap(i16::from_le_bytes(word).into()))),
+            (_, 8) => Ints(self.words(|[byte]| wrap(byte.into()))),
             (_, bits) => {
-                let code = |bit: usize| wrap((self.bytes[bit / 8] >> (bit % 8)).into());
-                ints((0..self.element_count()).map(|index| code(index * bits)).collect())
+                let code = |index: usize| {
+                    wrap((self.bytes[index / (8 / bits)] >> (index % (8 / bits) * bits)).into())
+                };
+                Ints((0..self.element_count()).map(code).collect())
             }
         }
     }
@@ -101,6 +115,12 @@ impl Stored {
     fn words<const N: usize, T>(&self, decode: impl Fn([u8; N]) -> T) -> Vec<T> {
         self.bytes.as_chunks().0.iter().map(|&word| decode(word)).collect()
     }
+}
+
+/// Elements in row-major order.
+pub(crate) enum Numbers {
+    Floats(Vec<f32>),
+    Ints(Vec<i64>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -65,6 +65,7 @@ impl Plan {
         }
         self.validate_interface()?;
         self.validate_state()?;
+        require!(self.state.is_empty() || self.layers.is_none(), Damaged, "layers keep no state");
         self.validate_load(&self.load)?;
         require!(!self.variants.is_empty(), Damaged, "it has no variants");
         self.variants.iter().try_for_each(|variant| self.validate_variant(variant))

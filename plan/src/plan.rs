@@ -40,7 +40,7 @@ pub struct Plan {
     /// Without this field it is the `tokenizer.json` that lies beside the model.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tokenizer: Option<Tokenizer>,
-    /// The model's layers, for a back end that runs no WGSL. GPU players never fetch it.
+    /// The model's layers, which the CPU player computes. GPU players never fetch it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layers: Option<File>,
     /// What lies around the model's own arithmetic. GPU players ignore it.
@@ -63,7 +63,8 @@ pub struct Plan {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct File {
     /// Relative to the plan, with `/` between its parts and no `..`.
-    /// A `.wgsl` or `.tokenizer.json` file is measured and hashed without its carriage returns.
+    /// A `.wgsl`, `.layers.json` or `.tokenizer.json` file is measured and hashed without its
+    /// carriage returns.
     pub path: String,
     pub size: u64,
     pub sha256: String,

@@ -13,6 +13,11 @@ pub enum Error {
          remedy: install a GPU driver, or a software one such as Mesa's lavapipe"
     )]
     NoAdapter(String),
+    #[error(
+        "the plan holds no layers, as none of format 1 does, so only a GPU can play it\n  \
+         remedy: run `oneplan compile` on the model again"
+    )]
+    NoLayers,
     #[error("the device lacks the features or limits that this call needs")]
     Unsupported,
     #[error(
@@ -34,4 +39,10 @@ pub enum Error {
     Rejected(String),
     #[error("the GPU device was lost\n  remedy: load the plan again on a new device")]
     Lost,
+}
+
+impl From<oneplan_layers::file::Error> for Error {
+    fn from(error: oneplan_layers::file::Error) -> Self {
+        oneplan_format::Error::Damaged(error.to_string()).into()
+    }
 }

@@ -1,4 +1,4 @@
-//! Plays a plan that the oneplan compiler wrote, on a GPU.
+//! Plays a plan that the oneplan compiler wrote, on a GPU or on the CPU.
 //!
 //! ```no_run
 //! use oneplan_runtime::{Player, Question};
@@ -9,21 +9,25 @@
 //! # Ok::<(), oneplan_runtime::Error>(())
 //! ```
 //!
+//! Without the default feature `gpu`, the crate has no wgpu and plays on the CPU alone.
+//!
 //! A plan's WGSL is code. Play only plans that you would be willing to ship.
 
-mod bindings;
+mod cpu;
 mod error;
+#[cfg(feature = "gpu")]
 mod gpu;
-mod kernels;
-mod load;
 mod player;
-mod session;
-mod timing;
-mod variant;
 
 pub use error::{Error, Result};
-pub use gpu::Gpu;
 pub use oneplan_format::{self as format, Call, Choice, Plan, Question, Tensor};
-pub use player::Player;
-pub use session::Session;
-pub use wgpu;
+pub use player::{Backend, Player, Session};
+#[cfg(feature = "gpu")]
+pub use {gpu::Gpu, wgpu};
+
+/// Which thread waits for an answer.
+#[derive(Clone, Copy)]
+enum Wait {
+    Here,
+    Elsewhere,
+}

@@ -1,59 +1,76 @@
-//! A loaded plan, and the choice of a variant for each call.
+//! A loaded plan, on either back end.
 
 use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
-use oneplan_format::{Call, Choice, Error::Damaged, Plan, Question, Tensor, Variant};
+use oneplan_format::Error::Damaged;
+use oneplan_format::{Call, Choice, Plan, Question, Tensor, Variant};
 
-use crate::gpu::Wait;
-use crate::kernels::Kernels;
-use crate::variant::Built;
-use crate::{Error, Gpu, Result, Session, load};
+use crate::cpu::CpuPlayer;
+#[cfg(feature = "gpu")]
+use crate::gpu::{Gpu, GpuPlayer, State};
+use crate::{Error, Result, Wait};
 
-/// A model on a GPU.
+/// A model on a GPU or on the CPU.
 ///
-/// Each method that waits for the GPU has a `_blocking` form. The async forms work on any
-/// executor and may be cancelled. The first call of each size builds pipelines, which blocks.
+/// Each method that waits for an answer has a `_blocking` form. The async forms work on any
+/// executor and may be cancelled. On a GPU, the first call of each size builds pipelines, which blocks.
 pub struct Player {
-    pub(crate) gpu: Gpu,
-    pub(crate) plan: Plan,
-    kernels: Kernels,
-    shared: Vec<wgpu::Buffer>,
-    variants: Vec<Readiness>,
-    /// The last call that finished, and its variant.
-    pub(crate) previous: Option<(usize, Call)>,
+    plan: Arc<Plan>,
+    engine: Engine,
 }
 
-enum Readiness {
-    Unoffered,
-    Unbuilt,
-    Ready(Box<Built>),
-    Failed,
+enum Engine {
+    #[cfg(feature = "gpu")]
+    Gpu(Box<GpuPlayer>),
+    Cpu(CpuPlayer),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backend {
+    Gpu,
+    Cpu,
+}
+
+/// A line of calls that share the plan's state, from [`Player::session`]. Dropping it frees that
+/// state.
+#[non_exhaustive]
+pub struct Session {
+    /// Only plans without state play on the CPU.
+    #[cfg(feature = "gpu")]
+    state: Option<State>,
 }
 
 impl Player {
-    /// Loads a `.plan.json` file and the files beside it on the best adapter.
-    pub fn open(plan: impl AsRef<Path>) -> Result<Self> {
-        let (plan, files) = Plan::read(plan.as_ref())?;
-        Self::load(&Gpu::open()?, plan, &files)
+    /// Loads a `.plan.json` file and the files beside it: on a hardware GPU that is large enough
+    /// if there is one, and else on the CPU.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let (plan, files) = Plan::read(path.as_ref())?;
+        #[cfg(feature = "gpu")]
+        if let Some(gpu) = Gpu::for_plan(&plan) {
+            match Self::load(&gpu, plan.clone(), &files) {
+                Err(Error::OutOfMemory) if plan.layers.is_some() => {}
+                loaded => return loaded,
+            }
+        }
+        let layers = plan.layers.as_ref().ok_or(Error::NoLayers)?;
+        let layers = layers.read(&path.as_ref().with_file_name(""))?;
+        Self::load_on_cpu(plan, &files, &layers)
     }
 
     /// Loads a plan, given the contents of [`Plan::files`] in order. Their hashes are checked.
+    #[cfg(feature = "gpu")]
     pub fn load(gpu: &Gpu, plan: Plan, files: &[impl AsRef<[u8]>]) -> Result<Self> {
-        plan.validate()?;
-        let files: Vec<_> = files.iter().map(AsRef::as_ref).collect();
-        if files.len() != plan.files.len() {
-            let (listed, given) = (plan.files.len(), files.len());
-            return Err(Damaged(format!("it lists {listed} files, but {given} were given")).into());
-        }
-        let lacking = plan.variants.iter().map(|variant| gpu.lacks(variant));
-        if let Some(mut lacking) = lacking.collect::<Option<Vec<_>>>() {
-            return Err(Error::Limits(lacking.remove(0)));
-        }
-        let (kernels, shared) = load::load(gpu, &plan, &files)?;
-        let readiness =
-            |variant| if gpu.offers(variant) { Readiness::Unbuilt } else { Readiness::Unoffered };
-        let variants = plan.variants.iter().map(readiness).collect();
-        Ok(Self { gpu: gpu.clone(), plan, kernels, shared, variants, previous: None })
+        let (files, plan) = (listed(&plan, files)?, Arc::new(plan));
+        Ok(Self { engine: Engine::Gpu(GpuPlayer::load(gpu, plan.clone(), &files)?.into()), plan })
+    }
+
+    /// Loads a plan, given the contents of [`Plan::files`] in order and of [`Plan::layers`].
+    /// Their hashes are checked. Calls run on the threads of rayon's current pool.
+    pub fn load_on_cpu(plan: Plan, files: &[impl AsRef<[u8]>], layers: &[u8]) -> Result<Self> {
+        let (files, plan) = (listed(&plan, files)?, Arc::new(plan));
+        Ok(Self { engine: Engine::Cpu(CpuPlayer::load(plan.clone(), &files, layers)?), plan })
     }
 
     /// The plan, which makes calls from tensors ([`Plan::bind`]) or text ([`Plan::encode`]).
@@ -61,31 +78,46 @@ impl Player {
         &self.plan
     }
 
-    /// The variant that gave the last answer.
-    pub fn variant(&self) -> Option<&Variant> {
-        self.previous.as_ref().map(|(index, _)| &self.plan.variants[*index])
+    pub fn backend(&self) -> Backend {
+        if matches!(self.engine, Engine::Cpu(_)) { Backend::Cpu } else { Backend::Gpu }
     }
 
-    /// The bytes of the weights on the GPU, and of the buffers of the variants built so far.
+    /// The variant that gave the last answer. The CPU has none.
+    pub fn variant(&self) -> Option<&Variant> {
+        match &self.engine {
+            #[cfg(feature = "gpu")]
+            Engine::Gpu(gpu) => gpu.variant(),
+            Engine::Cpu(_) => None,
+        }
+    }
+
+    /// The bytes of the weights, and of the working memory that calls have needed so far.
     pub fn memory(&self) -> (u64, u64) {
-        let total = |sizes: &[u32]| sizes.iter().copied().map(u64::from).sum::<u64>();
-        let variants = self.plan.variants.iter().zip(&self.variants);
-        let built = variants.filter(|(_, readiness)| matches!(readiness, Readiness::Ready(_)));
-        (total(&self.plan.load.buffers), built.map(|(variant, _)| total(&variant.buffers)).sum())
+        match &self.engine {
+            #[cfg(feature = "gpu")]
+            Engine::Gpu(gpu) => gpu.memory(),
+            Engine::Cpu(cpu) => cpu.memory(),
+        }
     }
 
     /// Runs a call of any batch size, and returns the plan's outputs in order.
     pub async fn run(&mut self, call: &Call) -> Result<Vec<Tensor<f32>>> {
-        self.answer(call, &self.session()?, Wait::Elsewhere).await
+        self.run_in(&mut self.session()?, call).await
     }
 
     pub fn run_blocking(&mut self, call: &Call) -> Result<Vec<Tensor<f32>>> {
-        pollster::block_on(self.answer(call, &self.session()?, Wait::Here))
+        self.run_in_blocking(&mut self.session()?, call)
     }
 
     /// Starts a line of calls that share the plan's state. Any other call starts from zeros.
     pub fn session(&self) -> Result<Session> {
-        self.kernels.state.start(&self.gpu)
+        Ok(Session {
+            #[cfg(feature = "gpu")]
+            state: match &self.engine {
+                Engine::Gpu(gpu) => Some(gpu.state()?),
+                Engine::Cpu(_) => None,
+            },
+        })
     }
 
     /// Like [`Player::run`], on a session's state. A call that is cancelled, or that fails on the
@@ -120,135 +152,81 @@ impl Player {
         Ok(question.choice(&self.run_blocking(&self.plan.encode(question)?)?)?)
     }
 
-    /// Gets ready for a decision: builds and probes a variant if none is ready, and starts a run
-    /// without waiting for it, so that an idle GPU raises its clocks.
+    /// Gets a GPU ready for a decision: builds and probes a variant if none is ready, and starts
+    /// a run without waiting for it, so that an idle GPU raises its clocks.
     pub fn wake(&mut self) -> Result<()> {
-        if self.previous.is_none() {
-            pollster::block_on(self.select(&vec![1; self.plan.dims.len()], Wait::Here))?;
+        match &mut self.engine {
+            #[cfg(feature = "gpu")]
+            Engine::Gpu(gpu) => gpu.wake(),
+            Engine::Cpu(_) => Ok(()),
         }
-        let Some((index, call)) = self.previous.take() else { return Ok(()) };
-        let (gpu, changed) = (self.gpu.clone(), self.changed(index, &call));
-        let session = self.session()?;
-        let built = self.built(index)?;
-        gpu.guarded(|| {
-            built.write(&call, changed);
-            built.submit(built.record(&call.dims, changed, &session, |_| {}));
-        })?;
-        self.previous = Some((index, call));
-        Ok(())
     }
 
-    async fn answer_all(&mut self, calls: &[Call], wait: Wait) -> Result<Vec<Vec<Tensor<f32>>>> {
-        calls.iter().try_for_each(|call| self.plan.check(call))?;
-        let mut answers = vec![Vec::new(); calls.len()];
-        for batch in self.plan.join(calls) {
-            let outputs = self.answer(&batch.call, &self.session()?, wait).await?;
-            for (index, range) in batch.members {
-                answers[index] = self.plan.outputs_part(&outputs, range);
-            }
-        }
-        Ok(answers)
+    /// The GPU time of a call, with every input counted as changed.
+    ///
+    /// It is [`Error::Unsupported`] on the CPU, without timestamp queries, or if no variant holds
+    /// the batch.
+    pub fn time(&mut self, call: &Call) -> Result<Duration> {
+        Ok(self.measure(call, usize::MAX)?.iter().sum())
     }
 
+    /// Like [`Player::time`] for each dispatch, in the order of the variant that holds the call.
+    pub fn profile(&mut self, call: &Call) -> Result<Vec<Duration>> {
+        self.measure(call, 1)
+    }
+
+    #[cfg_attr(not(feature = "gpu"), expect(unused_variables))]
+    fn measure(&mut self, call: &Call, dispatches_a_pass: usize) -> Result<Vec<Duration>> {
+        self.plan.check(call)?;
+        match &mut self.engine {
+            #[cfg(feature = "gpu")]
+            Engine::Gpu(gpu) => gpu.measure(call, dispatches_a_pass),
+            Engine::Cpu(_) => Err(Error::Unsupported),
+        }
+    }
+
+    #[cfg_attr(not(feature = "gpu"), expect(unused_variables))]
     async fn answer(
         &mut self,
         call: &Call,
         session: &Session,
         wait: Wait,
     ) -> Result<Vec<Tensor<f32>>> {
-        self.kernels.state.check(session)?;
         self.plan.check(call)?;
-        let (mut outputs, mut done, mut rest) = (Vec::new(), 0, call.dims.clone());
-        while rest[0] > 0 {
-            let (index, batch) = self.select(&rest, wait).await?;
-            let piece = self.plan.call_part(call, done..done + batch);
-            let dims = piece.dims.clone();
-            let words = self.play(index, piece, session, wait).await?;
-            self.plan.append_outputs(&mut outputs, self.plan.split_result(&dims, &words));
-            (done, rest[0]) = (done + batch, rest[0] - batch);
+        match &mut self.engine {
+            #[cfg(feature = "gpu")]
+            Engine::Gpu(gpu) => {
+                gpu.answer(call, session.state.as_ref().ok_or_else(State::foreign)?, wait).await
+            }
+            Engine::Cpu(cpu) => Ok(cpu.answer(vec![call.clone()], wait).await?.remove(0)),
         }
-        Ok(outputs)
     }
 
-    /// A variant that has passed its probe, and how much of this batch it holds.
-    pub(crate) async fn select(&mut self, dims: &[u32], wait: Wait) -> Result<(usize, u32)> {
-        let mut failure = None;
-        loop {
-            let usable =
-                |&at: &usize| matches!(self.variants[at], Readiness::Unbuilt | Readiness::Ready(_));
-            let held = |at: usize| (at, self.plan.variants[at].batch.at(dims).min(dims[0]));
-            // Of equals this takes the last, so the order is reversed.
-            let candidates = (0..self.variants.len()).rev().filter(usable).map(held);
-            let Some((index, batch @ 1..)) = candidates.max_by_key(|&(_, batch)| batch) else {
-                self.retry_failed();
-                return Err(failure.unwrap_or(Error::Unsupported));
-            };
-            if matches!(self.variants[index], Readiness::Ready(_)) {
-                return Ok((index, batch));
-            }
-            match self.build(index, wait).await {
-                Ok(built) => self.variants[index] = Readiness::Ready(Box::new(built)),
-                Err(Error::Lost) => return Err(Error::Lost),
-                Err(error) => (self.variants[index], failure) = (Readiness::Failed, Some(error)),
+    async fn answer_all(&mut self, calls: &[Call], wait: Wait) -> Result<Vec<Vec<Tensor<f32>>>> {
+        calls.iter().try_for_each(|call| self.plan.check(call))?;
+        let batches = self.plan.join(calls).into_iter().map(|batch| (batch.call, batch.members));
+        let (joined, members): (Vec<_>, Vec<_>) = batches.unzip();
+        let outputs = match &mut self.engine {
+            #[cfg(feature = "gpu")]
+            Engine::Gpu(gpu) => gpu.answer_each(&joined, wait).await?,
+            Engine::Cpu(cpu) => cpu.answer(joined, wait).await?,
+        };
+        let mut answers = vec![Vec::new(); calls.len()];
+        for (members, outputs) in members.into_iter().zip(outputs) {
+            for (index, range) in members {
+                answers[index] = self.plan.outputs_part(&outputs, range);
             }
         }
+        Ok(answers)
     }
+}
 
-    /// With nothing left to fall back on, the next call tries again and reports the real cause.
-    fn retry_failed(&mut self) {
-        let failed =
-            self.variants.iter_mut().filter(|readiness| matches!(readiness, Readiness::Failed));
-        failed.for_each(|readiness| *readiness = Readiness::Unbuilt);
+/// The files of a valid plan, if there are as many as it lists.
+fn listed<'f>(plan: &Plan, files: &'f [impl AsRef<[u8]>]) -> Result<Vec<&'f [u8]>> {
+    plan.validate()?;
+    let (listed, given) = (plan.files.len(), files.len());
+    if listed != given {
+        return Err(Damaged(format!("it lists {listed} files, but {given} were given")).into());
     }
-
-    async fn build(&mut self, index: usize, wait: Wait) -> Result<Built> {
-        self.previous = None;
-        let (plan, variant) = (&self.plan, &self.plan.variants[index]);
-        let mut built = Built::new(&self.gpu, &self.kernels, &self.shared, variant)?;
-        let call = Call { dims: variant.probe.dims.clone(), inputs: variant.probe.inputs(plan) };
-        let (changed, words) = (self.changed(index, &call), plan.result_words(&call.dims));
-        let words = built.play(&call, changed, words, &self.session()?, wait).await?;
-        for &(at, expected) in &variant.probe.samples {
-            let found = words[at as usize];
-            if Plan::error(expected, found) > variant.tolerance.unwrap_or(plan.tolerance) {
-                return Err(Error::Probe { variant: variant.name.clone(), expected, found });
-            }
-        }
-        self.previous = Some((index, call));
-        Ok(built)
-    }
-
-    async fn play(
-        &mut self,
-        index: usize,
-        call: Call,
-        session: &Session,
-        wait: Wait,
-    ) -> Result<Vec<f32>> {
-        if !self.plan.variants[index].has_room(&self.plan, &call.dims) {
-            return Err(Damaged("a variant's buffers are too small for its batch".into()).into());
-        }
-        let (changed, words) = (self.changed(index, &call), self.plan.result_words(&call.dims));
-        self.previous = None;
-        let words = self.built(index)?.play(&call, changed, words, session, wait).await?;
-        self.previous = Some((index, call));
-        Ok(words)
-    }
-
-    pub(crate) fn built(&mut self, index: usize) -> Result<&mut Built> {
-        match &mut self.variants[index] {
-            Readiness::Ready(built) => Ok(built),
-            _ => Err(Error::Unsupported),
-        }
-    }
-
-    /// A bit for each input that differs from what this variant's buffers were computed from.
-    pub(crate) fn changed(&self, index: usize, call: &Call) -> u32 {
-        // With state, the same inputs need not give the same results.
-        let reusable = self.previous.as_ref().filter(|_| self.plan.state.is_empty());
-        let last = reusable.filter(|(at, last)| *at == index && last.dims == call.dims);
-        let differs =
-            |&input: &usize| last.is_none_or(|(_, last)| last.inputs[input] != call.inputs[input]);
-        (0..call.inputs.len()).filter(differs).map(|input| 1 << input).sum()
-    }
+    Ok(files.iter().map(AsRef::as_ref).collect())
 }

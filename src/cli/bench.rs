@@ -8,11 +8,12 @@ use anyhow::{Context, Result};
 use oneplan::cases::{Generator, Padding};
 use oneplan::error::Quoted;
 use oneplan_format::{Call, Plan};
-use oneplan_runtime::{Error, Gpu, Player};
+use oneplan_runtime::{Error, Player};
 use serde::Serialize;
 
+use crate::device::{Device, Processor};
 use crate::options::named_size;
-use crate::source::{self, Source, describe};
+use crate::source::{self, Source};
 use crate::{Verdict, cases, note, print, progress};
 
 const WARM_UPS: usize = 20;
@@ -27,23 +28,25 @@ Generated inputs have no padding, and their ids change on every call.
 
 Examples:
   oneplan bench model.plan.json
-  oneplan bench model.plan.json --batch 64 --json
+  oneplan bench model.plan.json --batch 64 --device cpu --json
   oneplan bench minilm.plan.json --size sequence_length=16";
 
-/// Time a plan on this machine's GPU
+/// Time a plan on this machine
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Time these cases, one call each [default: generated ones]
     #[arg(short, long, value_name = "CASES.jsonl", conflicts_with_all = ["batch", "size"])]
     input: Option<PathBuf>,
+    #[arg(long, value_enum, default_value = "gpu")]
+    device: Device,
     /// The batch size of each call
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     batch: u32,
     /// The size of a dynamic axis; may be repeated [default: its bound, at most 128]
     #[arg(long, value_name = "NAME=SIZE", value_parser = named_size)]
     size: Vec<(String, u32)>,
-    /// The calls in each round [default: 500, or 5 on a software adapter]
+    /// The calls in each round [default: 500 on a GPU, 50 on the CPU, 5 on a software adapter]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     calls: Option<u16>,
     /// How many rounds
@@ -63,7 +66,8 @@ pub struct Args {
 struct Report {
     device: String,
     software: bool,
-    variant: String,
+    /// Absent on the CPU.
+    variant: Option<String>,
     dims: Vec<(String, u32)>,
     calls: usize,
     /// From bytes in memory and an open device, with hashes, pipelines and the probe.
@@ -107,13 +111,17 @@ fn milliseconds(time: Duration) -> f64 {
 
 pub fn run(args: Args) -> Result<Verdict> {
     let source = args.source.open()?;
-    let gpu = Gpu::open()?;
-    let count = args.calls.unwrap_or(if gpu.is_software() { 5 } else { 500 });
+    let processor = Processor::choose(args.device, &source.plan)?;
+    let count = args.calls.unwrap_or(match &processor {
+        Processor::Gpu(gpu) if gpu.is_software() => 5,
+        Processor::Gpu(_) => 500,
+        Processor::Cpu => 50,
+    });
     let calls = calls(&args, &source, count.into())?;
-    if gpu.is_software() {
+    if processor.is_software_gpu() {
         note("note: this is a software adapter, so these times say nothing about a GPU");
     }
-    let report = measure(&args, &source, &gpu, &calls)?;
+    let report = measure(&args, &source, &processor, &calls)?;
     print(if args.json { serde_json::to_string_pretty(&report)? } else { report.text() })?;
     Ok(Verdict::Yes)
 }
@@ -142,12 +150,13 @@ fn timed(player: &mut Player, call: &Call) -> Result<Duration> {
     Ok(start.elapsed())
 }
 
-fn measure(args: &Args, source: &Source, gpu: &Gpu, calls: &[Call]) -> Result<Report> {
+fn measure(args: &Args, source: &Source, processor: &Processor, calls: &[Call]) -> Result<Report> {
     let start = Instant::now();
-    let mut player = source.player(gpu)?;
+    let mut player = source.player(processor)?;
     player.run_blocking(&calls[0])?;
     let first_answer_ms = milliseconds(start.elapsed());
-    let variant = player.variant().context("no variant ran")?.clone();
+    let variant = player.variant().cloned();
+    let dispatches = variant.as_ref().map_or(&[][..], |variant| &variant.dispatches);
 
     for call in calls.iter().rev().take(WARM_UPS) {
         player.run_blocking(call)?;
@@ -163,8 +172,8 @@ fn measure(args: &Args, source: &Source, gpu: &Gpu, calls: &[Call]) -> Result<Re
     let plan = &source.plan;
     let (weight_bytes, scratch_bytes) = player.memory();
     Ok(Report {
-        device: describe(gpu),
-        software: gpu.is_software(),
+        device: processor.to_string(),
+        software: processor.is_software_gpu(),
         dims: plan.dims.iter().map(|dim| dim.name.clone()).zip(calls[0].dims.clone()).collect(),
         calls: calls.len(),
         first_answer_ms,
@@ -175,9 +184,9 @@ fn measure(args: &Args, source: &Source, gpu: &Gpu, calls: &[Call]) -> Result<Re
         after_idle_and_wake_ms,
         weight_bytes,
         scratch_bytes,
-        dispatches: variant.dispatches.len(),
-        profile: profile(&mut player, plan, &variant.dispatches, calls)?,
-        variant: variant.name,
+        dispatches: dispatches.len(),
+        profile: profile(&mut player, plan, dispatches, calls)?,
+        variant: variant.map(|variant| variant.name),
     })
 }
 
@@ -226,9 +235,15 @@ impl Report {
             |Spread { median, p95 }: &Spread| format!("{median:.3} ms median, {p95:.3} ms p95");
         let megabytes = |bytes: u64| bytes as f64 / 1e6;
         let dims = self.dims.iter().map(|(name, size)| format!("{}={size}", name.escape_debug()));
-        let mut lines = vec![
-            format!("device        {}", self.device),
-            format!("variant       {}, {} dispatches", Quoted(&self.variant), self.dispatches),
+        let mut lines = vec![format!("device        {}", self.device)];
+        if let Some(variant) = &self.variant {
+            lines.push(format!(
+                "variant       {}, {} dispatches",
+                Quoted(variant),
+                self.dispatches
+            ));
+        }
+        lines.extend([
             format!(
                 "calls         {} a round, {}",
                 self.calls,
@@ -245,11 +260,11 @@ impl Report {
             ),
             format!("first answer  {:.1} ms", self.first_answer_ms),
             format!(
-                "GPU memory    {:.2} MB of weights, {:.2} MB of scratch",
+                "memory        {:.2} MB of weights, {:.2} MB of scratch",
                 megabytes(self.weight_bytes),
                 megabytes(self.scratch_bytes)
             ),
-        ];
+        ]);
         if let (Some(cold), Some(woken)) = (self.after_idle_ms, self.after_idle_and_wake_ms) {
             lines.push(format!("after idling  {cold:.3} ms, or {woken:.3} ms if woken first"));
         }

@@ -8,7 +8,6 @@ use anyhow::{Context, Result, anyhow};
 use indicatif::ProgressBar;
 use oneplan::cases::{Case, Request};
 use oneplan_format::{Call, Plan, Question, Tensor, batch_factor};
-use oneplan_runtime::Gpu;
 use rayon::prelude::*;
 
 use crate::progress;
@@ -181,9 +180,4 @@ pub fn read_calls(path: &Path, plan: &Plan, tokenizer: &Tokenizer) -> Result<Vec
     }
     anyhow::ensure!(!calls.is_empty(), "{path:?} holds no cases");
     Ok(calls)
-}
-
-/// How many cases a GPU takes at once: enough to fill large batches.
-pub fn gpu_window(gpu: &Gpu) -> usize {
-    if gpu.is_software() { 64 } else { 4096 }
 }

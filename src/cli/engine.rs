@@ -1,11 +1,9 @@
 //! Answers cases on a device, a few at a time, so that memory does not grow with their number.
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use itertools::Itertools;
-use oneplan::Oracle;
 use oneplan_format::{Plan, Tensor};
 use oneplan_runtime::Player;
-use rayon::prelude::*;
 
 use crate::cases::Ready;
 
@@ -14,42 +12,15 @@ pub const WAVE_WORDS: usize = 1 << 25;
 
 pub type Outputs = Vec<Tensor<f32>>;
 
-pub enum Engine {
-    Gpu(Box<Player>),
-    Cpu(Oracle),
-}
-
-impl Engine {
-    /// The outputs of each case in order, up to the first that fails.
-    pub fn answer(&mut self, plan: &Plan, cases: &[Ready]) -> Vec<Result<Outputs>> {
-        match self {
-            Self::Gpu(player) => {
-                let calls = || cases.iter().map(|case| case.call.clone()).collect_vec();
-                if let Some(Ok(all)) = (cases.len() > 1).then(|| player.run_all_blocking(&calls()))
-                {
-                    return all.into_iter().map(Ok).collect();
-                }
-                // One by one, the case at fault shows itself.
-                let answers = cases.iter().map(|case| Ok(player.run_blocking(&case.call)?));
-                answers.take_while_inclusive(Result::is_ok).collect()
-            }
-            Self::Cpu(oracle) => {
-                let answer = |case: &Ready| oracle.run(plan, &case.call).map_err(case_fault);
-                cases.par_iter().map(answer).collect()
-            }
-        }
+/// The outputs of each case in order, up to the first that fails.
+pub fn answer(player: &mut Player, cases: &[Ready]) -> Vec<Result<Outputs>> {
+    let calls = || cases.iter().map(|case| case.call.clone()).collect_vec();
+    if let Some(Ok(all)) = (cases.len() > 1).then(|| player.run_all_blocking(&calls())) {
+        return all.into_iter().map(Ok).collect();
     }
-}
-
-/// The model has compiled, so what its interpreter then refuses is this case.
-pub fn case_fault(error: oneplan::Error) -> anyhow::Error {
-    match error {
-        oneplan::Error::Refused(refusal) => {
-            let at = refusal.node.map(|node| format!(" at {node}")).unwrap_or_default();
-            anyhow!("the CPU cannot run it{at}: {}\n  remedy: shorten it", refusal.difference)
-        }
-        other => other.into(),
-    }
+    // One by one, the case at fault shows itself.
+    let answers = cases.iter().map(|case| Ok(player.run_blocking(&case.call)?));
+    answers.take_while_inclusive(Result::is_ok).collect()
 }
 
 /// Cuts cases into stretches with at most `most` words of inputs and outputs, or of one case.

@@ -5,6 +5,7 @@ mod cases;
 mod check;
 mod compile;
 mod css;
+mod device;
 mod engine;
 mod inspect;
 mod markup;

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::{Error, Result};
 use oneplan_format::{Plan, Tensor};
-use oneplan_runtime::Gpu;
 use rayon::prelude::*;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use crate::cases::{Reader, Ready, gpu_window};
-use crate::engine::{Engine, Outputs, WAVE_WORDS, waves};
-use crate::source::{self, Source, describe};
+use crate::cases::{Reader, Ready};
+use crate::device::{Device, Processor};
+use crate::engine::{Outputs, WAVE_WORDS, answer, waves};
+use crate::source::{self, Source};
 use crate::{Verdict, note};
 
 /// Lines of this many numbers in all are spelled side by side. A longer one is streamed.
@@ -42,25 +42,21 @@ pub struct Args {
     source: source::Args,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Device {
-    /// A hardware GPU if there is one, else the CPU
-    Auto,
-    /// The plan, on any adapter, even a software one
-    Gpu,
-    /// The reference interpreter, on all cores
-    Cpu,
-}
-
 pub fn run(args: Args) -> Result<Verdict> {
     let source = args.source.open()?;
     let Source { plan, tokenizer, .. } = &source;
     let mut reader = Reader::open(args.input.as_deref(), plan, tokenizer, args.truncate)?;
-    let (mut engine, most) = engine(&source, args.device)?;
+    let processor = Processor::choose(args.device, plan)?;
+    match (args.device, &processor) {
+        (_, Processor::Gpu(_)) => note(format_args!("device: gpu, {processor}")),
+        (Device::Auto, _) => note("device: cpu, as there is no hardware GPU that holds the plan"),
+        _ => {}
+    }
+    let (mut player, most) = (source.player(&processor)?, processor.window());
     let mut answered = false;
     while let window @ [_, ..] = &*reader.window(most)? {
         for wave in waves(plan, window, WAVE_WORDS) {
-            let answers = engine.answer(plan, wave);
+            let answers = answer(&mut player, wave);
             let Err((line, error)) = reader.progress.suspend(|| write(plan, wave, answers)) else {
                 continue;
             };
@@ -101,24 +97,6 @@ fn write(
         }
     }
     out.flush().map_err(|error| (0, error.into()))
-}
-
-/// What answers the cases, and how many it takes at once.
-fn engine(source: &Source, device: Device) -> Result<(Engine, usize)> {
-    let gpu = match device {
-        Device::Auto => Gpu::open().ok().filter(|gpu| !gpu.is_software()),
-        Device::Gpu => Some(Gpu::open()?),
-        Device::Cpu => None,
-    };
-    if let Some(gpu) = gpu {
-        note(format_args!("device: gpu, {}", describe(&gpu)));
-        let player = Box::new(source.player(&gpu)?);
-        return Ok((Engine::Gpu(player), gpu_window(&gpu)));
-    }
-    if let Device::Auto = device {
-        note("device: cpu, as there is no hardware GPU");
-    }
-    Ok((Engine::Cpu(source.oracle(&source.graph()?)?), 32 * rayon::current_num_threads()))
 }
 
 fn spell(plan: &Plan, case: &Ready, outputs: Result<Outputs>, mut out: impl Write) -> Result<()> {

@@ -8,9 +8,11 @@ use bytes::Bytes;
 use oneplan::graph::Graph;
 use oneplan::{Options, Oracle};
 use oneplan_format::Plan;
-use oneplan_runtime::{Gpu, Player};
+use oneplan_runtime::Player;
 use rayon::prelude::*;
 
+use crate::device::Processor;
+use crate::note;
 use crate::options::Flags;
 use crate::tokenizer::Tokenizer;
 
@@ -18,6 +20,13 @@ pub struct Source {
     pub plan: Plan,
     pub files: Vec<Bytes>,
     pub tokenizer: Tokenizer,
+    layers: Layers,
+}
+
+/// Only the CPU needs a plan's layers, so they are read when it asks.
+enum Layers {
+    Compiled(Bytes),
+    InFolder(PathBuf),
 }
 
 #[derive(clap::Args)]
@@ -35,8 +44,9 @@ impl Args {
         if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx")) {
             // The tokenizer is read only if a case has text.
             let graph = oneplan::read::read_file(path)?;
-            let oneplan::Compiled { plan, files, .. } = oneplan::compile(&graph, &options)?;
-            return Ok(Source { plan, files, tokenizer: Tokenizer::of_model(path) });
+            let oneplan::Compiled { plan, files, layers, .. } = oneplan::compile(&graph, &options)?;
+            let (tokenizer, layers) = (Tokenizer::of_model(path), Layers::Compiled(layers));
+            return Ok(Source { plan, files, tokenizer, layers });
         }
         if options != Options::default() {
             bail!(
@@ -45,13 +55,26 @@ impl Args {
         }
         let (plan, files) = Plan::read(path)?;
         let tokenizer = Tokenizer::of_plan(&plan, path);
-        Ok(Source { plan, files: files.into_iter().map(Bytes::from).collect(), tokenizer })
+        let files = files.into_iter().map(Bytes::from).collect();
+        Ok(Source { plan, files, tokenizer, layers: Layers::InFolder(path.with_file_name("")) })
     }
 }
 
 impl Source {
-    pub fn player(&self, gpu: &Gpu) -> Result<Player> {
-        Ok(Player::load(gpu, self.plan.clone(), &self.files)?)
+    pub fn player(&self, processor: &Processor) -> Result<Player> {
+        let (plan, files) = (self.plan.clone(), &self.files);
+        Ok(match (processor, &self.layers, &self.plan.layers) {
+            (Processor::Gpu(gpu), ..) => Player::load(gpu, plan, files)?,
+            (_, Layers::Compiled(layers), _) => Player::load_on_cpu(plan, files, layers)?,
+            (_, Layers::InFolder(folder), Some(file)) => {
+                Player::load_on_cpu(plan, files, &file.read(folder)?)?
+            }
+            (_, Layers::InFolder(_), None) => {
+                note("note: the plan holds no layers for the CPU, so its model is compiled again");
+                let fresh = oneplan::compile(&self.graph()?, &Options::of(&plan)?)?;
+                Player::load_on_cpu(fresh.plan, &fresh.files, &fresh.layers)?
+            }
+        })
     }
 
     /// The reference interpreter for [`Source::graph`].
@@ -71,11 +94,4 @@ impl Source {
         };
         Ok(oneplan::read::read(&self.plan.files[0].path, self.files[0].clone(), &sidecar)?)
     }
-}
-
-/// Names a device for the user.
-pub fn describe(gpu: &Gpu) -> String {
-    let info = gpu.device().adapter_info();
-    let kind = if gpu.is_software() { ", software" } else { "" };
-    format!("{} ({}{kind})", info.name, info.backend)
 }

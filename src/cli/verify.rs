@@ -15,9 +15,10 @@ use oneplan_runtime::{Error, Gpu, Player};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::cases::{Reader, Ready, gpu_window};
-use crate::engine::{WAVE_WORDS, case_fault, waves};
-use crate::source::{self, Source, describe};
+use crate::cases::{Reader, Ready};
+use crate::device::{Device, Processor};
+use crate::engine::{WAVE_WORDS, waves};
+use crate::source::{self, Source};
 use crate::{Verdict, print};
 
 /// How many of the given cases each variant answers by itself.
@@ -26,19 +27,22 @@ const FEW: usize = 6;
 const LONG: u32 = 130;
 
 const EXAMPLES: &str = r#"A case is compared with its "outputs", or else with the reference interpreter.
-All cases run as `oneplan run` would run them, and the first few (or all generated ones) on each variant alone.
+All cases run as `oneplan run` would run them. On a GPU, the first few (or all generated ones)
+also run on each variant alone.
 
 Examples:
   oneplan verify model.plan.json
-  oneplan verify model.plan.json --input cases.jsonl --json"#;
+  oneplan verify model.plan.json --input cases.jsonl --device cpu --json"#;
 
-/// Play a plan's WGSL and compare its answers with the expected ones
+/// Play a plan and compare its answers with the expected ones
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The cases, or - for standard input [default: generated ones]
     #[arg(short, long, value_name = "CASES.jsonl")]
     input: Option<PathBuf>,
+    #[arg(long, value_enum, default_value = "gpu")]
+    device: Device,
     /// Cut text that does not fit, instead of failing
     #[arg(long)]
     truncate: bool,
@@ -90,8 +94,8 @@ struct VariantReport {
 
 pub fn run(args: Args) -> Result<Verdict> {
     let source = args.source.open()?;
-    let gpu = Gpu::open()?;
-    let (mut player, oracle) = (source.player(&gpu)?, OnceCell::new());
+    let processor = Processor::choose(args.device, &source.plan)?;
+    let (mut player, oracle) = (source.player(&processor)?, OnceCell::new());
     let (mut all, mut compared, mut first) = (Tally::default(), Compared::default(), Vec::new());
     let kept = if args.input.is_some() { FEW } else { usize::MAX };
     let mut play = |mut window: Vec<Ready>| {
@@ -108,7 +112,7 @@ pub fn run(args: Args) -> Result<Verdict> {
     };
     if let Some(input) = &args.input {
         let mut reader = Reader::open(Some(input), &source.plan, &source.tokenizer, args.truncate)?;
-        let most = gpu_window(&gpu);
+        let most = processor.window();
         while let Some(window) = Some(reader.window(most)?).filter(|cases| !cases.is_empty()) {
             play(window)?;
         }
@@ -120,10 +124,15 @@ pub fn run(args: Args) -> Result<Verdict> {
     }
     drop(player);
 
-    let alone = |variant| try_variant(&source, &gpu, variant, &first);
-    let variants: Vec<_> = source.plan.variants.iter().map(alone).collect();
+    let variants = match &processor {
+        Processor::Gpu(gpu) => {
+            let alone = |variant| try_variant(&source, gpu, variant, &first);
+            source.plan.variants.iter().map(alone).collect()
+        }
+        Processor::Cpu => Vec::new(),
+    };
     let ok = all.ok() && variants.iter().all(|one| one.error.is_none() && one.tally.ok());
-    let (device, tolerance) = (describe(&gpu), source.plan.tolerance);
+    let (device, tolerance) = (processor.to_string(), source.plan.tolerance);
     let generated = args.input.is_none();
     let report = Report { ok, device, tolerance, generated, compared, all, variants };
     print(if args.json { serde_json::to_string_pretty(&report)? } else { report.text() })?;
@@ -157,6 +166,20 @@ fn expect_reference(source: &Source, oracle: &OnceCell<Oracle>, cases: &mut [Rea
         case.expected = names.zip(case.own(&source.plan, outputs)).collect();
         Ok(())
     })
+}
+
+/// The model has compiled, so what its interpreter then refuses is this case.
+fn case_fault(error: oneplan::Error) -> anyhow::Error {
+    match error {
+        oneplan::Error::Refused(refusal) => {
+            let at = refusal.node.map(|node| format!(" at {node}")).unwrap_or_default();
+            anyhow!(
+                "the interpreter cannot run it{at}: {}\n  remedy: shorten it",
+                refusal.difference
+            )
+        }
+        other => other.into(),
+    }
 }
 
 fn try_variant(source: &Source, gpu: &Gpu, variant: &Variant, cases: &[Ready]) -> VariantReport {

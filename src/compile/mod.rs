@@ -1,6 +1,5 @@
 //! The way from a graph to a plan, in memory.
 
-mod json;
 mod oracle;
 mod pooling;
 mod self_check;
@@ -77,6 +76,8 @@ pub struct Compiled {
     pub sources: usize,
     /// Those of them that hold more than the model.
     pub unaccounted: Vec<graph::File>,
+    /// The contents of [`Plan::layers`], which the CPU player needs too.
+    pub layers: Bytes,
     /// The contents of the tokenizer that the plan pins.
     pub tokenizer: Option<Bytes>,
     /// The layers that were recognised.
@@ -90,13 +91,14 @@ impl Compiled {
 
     /// The text of the `.plan.json` file.
     pub fn plan_json(&self) -> String {
-        json::spell(&self.plan)
+        emit::json::spell(&self.plan)
     }
 
     /// Each file that the plan names, with its contents: the model's own first, its tokenizer last.
     pub fn contents(&self) -> impl Iterator<Item = (&File, &Bytes)> {
         let tokenizer = self.plan.tokenizer_file().zip(self.tokenizer.as_ref());
-        self.plan.files.iter().zip(&self.files).chain(tokenizer)
+        let layers = self.plan.layers.iter().zip([&self.layers]);
+        self.plan.files.iter().zip(&self.files).chain(layers).chain(tokenizer)
     }
 
     /// The name and contents of each file that compiling made, the plan last.
@@ -139,6 +141,7 @@ pub fn compile(graph: &Graph, options: &Options) -> Result<Compiled> {
         files,
         sources: graph.files.len(),
         unaccounted,
+        layers: emitted.layers.into(),
         tokenizer: None,
         model,
     })

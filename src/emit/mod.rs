@@ -1,7 +1,8 @@
-//! Spells a schedule as a plan and one WGSL module.
+//! Spells a schedule as a plan and one WGSL module, and the model as the layers that a CPU plays.
 
 mod arguments;
 pub(crate) mod interface;
+pub(crate) mod json;
 mod kernels;
 mod minify;
 mod probe;
@@ -14,6 +15,8 @@ use oneplan_format::{
     CALL_BUFFER, Dispatch, FORMAT, File, Load, Plan, RESULT_BUFFER, Upload, Variant,
 };
 use oneplan_layers::Model;
+use oneplan_layers::file::LayersFile;
+use oneplan_layers::tensor::{Place, Stored};
 
 use self::kernels::Kernels;
 use self::minify::minify;
@@ -34,6 +37,8 @@ pub struct Artifacts {
     pub plan: Plan,
     /// Each file's path, as [`Plan::files`] has it, and its contents.
     pub files: Vec<(String, Vec<u8>)>,
+    /// The contents of [`Plan::layers`].
+    pub layers: Vec<u8>,
 }
 
 /// A schedule's WGSL before it is minified. The plan's entry points have the same names in both.
@@ -43,8 +48,8 @@ pub fn readable_wgsl(schedule: &Schedule) -> Result<String> {
     Ok(code)
 }
 
-/// Writes `{stem}.wgsl`, and `{stem}.weights` if some weights are not in `sources`, which are the
-/// files that the model was read from.
+/// Writes `{stem}.wgsl`, `{stem}.layers.json`, and `{stem}.weights` if some weights are not in
+/// `sources`, which are the files that the model was read from.
 pub fn emit(
     model: &Model,
     schedule: &Schedule,
@@ -64,6 +69,7 @@ pub fn emit(
     let described = files.iter().map(|(path, bytes)| File::describing(path, bytes));
     let all_files: Vec<_> = sources.into_iter().chain(described).collect();
     let numbering = Numbering { kernels, own: FIRST_PAGE + weights.pages.len() };
+    let layers = layers_file(model, schedule, all_files.len() - 1);
     let mut plan = Plan {
         format: FORMAT,
         options: serde_json::Map::new(),
@@ -72,7 +78,7 @@ pub fn emit(
         outputs: interface::outputs(model)?,
         text: model.text.clone(),
         tokenizer: None,
-        layers: None,
+        layers: Some(File::describing(&format!("{stem}.layers.json"), &layers)),
         pipeline: None,
         tolerance: schedule.precision.tolerance(),
         kernels: numbering.kernels.entries(module),
@@ -103,7 +109,15 @@ pub fn emit(
         }
     };
     plan.variants = schedule.variants.iter().zip(probes).map(variant).collect();
-    Ok(Artifacts { plan, files })
+    Ok(Artifacts { plan, files, layers })
+}
+
+fn layers_file(model: &Model, schedule: &Schedule, side_file: usize) -> Vec<u8> {
+    let place = |stored: &Stored| {
+        let aside = schedule.weights.aside.iter().find(|aside| aside.bytes == stored.bytes)?;
+        Some(Place { file: side_file, offset: aside.offset })
+    };
+    json::spell(&LayersFile::new(model, schedule.blocks.clone(), place)).into_bytes()
 }
 
 /// The limits that a variant needs beyond those of the least device.

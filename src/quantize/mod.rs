@@ -24,7 +24,7 @@ use std::{fmt, io};
 use bytes::Bytes;
 use ndarray::{Array2, ArrayView2};
 use oneplan_format::{Call, Plan};
-use oneplan_layers::numeric::{Arithmetic, matmul};
+use oneplan_layers::numeric::Arithmetic;
 use oneplan_layers::{Evaluator, Model};
 use rayon::prelude::*;
 
@@ -37,6 +37,7 @@ pub use self::report::{Agreement, Difference, Report, Sample};
 pub use self::samples::Source;
 use self::samples::{Batch, Samples};
 use crate::graph::Graph;
+use crate::product::matmul;
 use crate::{Error, Result, read, recognise};
 
 /// A last bit can tip a weight to another code, and the file must not depend on the machine.

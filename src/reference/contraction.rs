@@ -2,12 +2,13 @@
 
 use itertools::Itertools;
 use ndarray::{ArrayViewD, ArrayViewMutD, Axis, Ix2};
-use oneplan_layers::numeric::{Arithmetic, Panels, matmul_into};
+use oneplan_layers::numeric::Arithmetic;
 use oneplan_layers::tensor::{Array, Tensor};
 
 use super::layout::{array, broadcast, broadcast_shape, copied, reshaped};
 use super::operands::{Element, Operands, Outcome, require};
 use crate::graph::Equation;
+use crate::product::{Panels, matmul_into};
 
 pub fn matmul(x: &mut Operands) -> Outcome {
     let (mut a, mut b) = (x.array::<f32>(0)?, x.array::<f32>(1)?);

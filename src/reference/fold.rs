@@ -1,6 +1,6 @@
 //! Does once whatever does not depend on a graph's inputs.
 
-use oneplan_layers::numeric::{Arithmetic, Panels};
+use oneplan_layers::numeric::Arithmetic;
 use oneplan_layers::tensor::{Stored, Tensor};
 
 use super::apply;
@@ -8,6 +8,7 @@ use super::operands::{Fault, Operands};
 use super::values::Values;
 use crate::Result;
 use crate::graph::{Graph, Node, Op, limits};
+use crate::product::Panels;
 
 /// A node that each run must evaluate.
 pub struct LiveNode {

@@ -20,7 +20,7 @@ mod tiles;
 
 use itertools::Itertools;
 use oneplan_format::Count;
-use oneplan_layers::Model;
+use oneplan_layers::{LayerId, Model};
 
 use self::capacity::Capacity;
 use self::fuse::Group;
@@ -39,6 +39,8 @@ pub struct Schedule {
     /// The model with its weights as the GPU holds them, if that rounds any.
     pub(crate) rounded: Option<Model>,
     pub(crate) weights: Packed,
+    /// The size of the blocks of each layer whose matrix is quantized.
+    pub(crate) blocks: Vec<(LayerId, [usize; 2])>,
     /// From the smallest to the roomiest.
     pub(crate) variants: Vec<Variant>,
 }
@@ -84,7 +86,8 @@ pub fn schedule(model: &Model, options: &Options) -> Result<Schedule> {
         }
     }
     let rounded = (options.precision == Precision::F16).then(|| pack::rounded(model));
-    Ok(Schedule { precision: options.precision, rounded, weights: packer.finish(), variants })
+    let (weights, blocks) = (packer.finish(), storage.blocks(model));
+    Ok(Schedule { precision: options.precision, rounded, weights, blocks, variants })
 }
 
 /// Halves the capacity until the variant is within WebGPU's default limits. A single case that

@@ -195,7 +195,7 @@ impl Builder {
         let sources = vec![File::describing("model.onnx", &self.file)];
         let emitted = schedule(&self.model, &self.options)
             .and_then(|schedule| emit(&self.model, &schedule, "model", sources));
-        let Artifacts { plan, files } = emitted.unwrap_or_else(|error| panic!("{error}"));
+        let Artifacts { plan, files, .. } = emitted.unwrap_or_else(|error| panic!("{error}"));
         translate(str::from_utf8(&files[0].1).unwrap());
         let files = files.into_iter().map(|file| file.1);
         (plan, [self.file.clone()].into_iter().chain(files).collect())

@@ -3,8 +3,9 @@
 use fastrand::Rng;
 use ndarray::{Array2, s};
 use oneplan::graph::slice_range;
+use oneplan::product::{Panels, matmul};
 use oneplan::reference::Interpreter;
-use oneplan_layers::numeric::{Arithmetic, Panels, matmul, rows};
+use oneplan_layers::numeric::{Arithmetic, rows};
 use oneplan_layers::tensor::{Dtype, Tensor};
 
 use crate::common::{assert_close, sketch};

@@ -3,6 +3,8 @@
 
 use std::f32::consts::{FRAC_2_SQRT_PI, LOG2_E};
 
+use itertools::izip;
+
 /// Two AVX2 registers of partial results, which hides the latency of an addition.
 const LANES: usize = 16;
 
@@ -52,17 +54,30 @@ pub fn softmax(row: &mut [f32]) {
     }
 }
 
-/// Brings a row to mean 0 and variance 1. Two passes, because squares of large values would
-/// swamp a small variance.
+/// What to take from a row and then multiply it by, for mean 0 and variance 1. Two passes,
+/// because squares of large values would swamp a small variance.
 #[inline(always)]
-pub fn standardise(row: &mut [f32], epsilon: f32) {
+pub fn mean_and_scale(row: &[f32], epsilon: f32) -> (f32, f32) {
     let mean = mean(row);
     let variance =
         fold_lanes(row, 0.0, |x| (x - mean) * (x - mean), |a, b| a + b) / row.len() as f32;
-    let scale = 1.0 / (variance + epsilon).sqrt();
+    (mean, 1.0 / (variance + epsilon).sqrt())
+}
+
+#[inline(always)]
+pub fn standardise(row: &mut [f32], epsilon: f32) {
+    let (mean, scale) = mean_and_scale(row, epsilon);
     for x in row {
         *x = (*x - mean) * scale;
     }
+}
+
+pub fn dot(a: &[f32], b: &[f32]) -> f32 {
+    let mut lanes = [0.0; LANES];
+    for (a, b) in a.chunks(LANES).zip(b.chunks(LANES)) {
+        izip!(&mut lanes, a, b).for_each(|(lane, a, b)| *lane += a * b);
+    }
+    sum(&lanes)
 }
 
 /// Coefficients from the highest power down.
@@ -99,4 +114,19 @@ pub fn erf(x: f32) -> f32 {
     let tail = polynomial(t, [1.061_405_4, -1.453_152_1, 1.421_413_8, -0.284_496_72, 0.254_829_6]);
     let far = (1.0 - t * tail * exp(-x * x)).copysign(x);
     if x.abs() < 0.25 { near } else { far }
+}
+
+/// Within 5e-7 of the true value, relatively.
+#[inline(always)]
+pub fn sigmoid(x: f32) -> f32 {
+    1.0 / (1.0 + exp(-x))
+}
+
+/// Within 1e-6 of the true value, relatively: near 0 it is the Taylor series.
+#[inline(always)]
+pub fn tanh(x: f32) -> f32 {
+    let series = [62.0 / 2835.0, -17.0 / 315.0, 2.0 / 15.0, -1.0 / 3.0, 1.0];
+    let fall = exp(-2.0 * x.abs());
+    let far = ((1.0 - fall) / (1.0 + fall)).copysign(x);
+    if x.abs() < 0.25 { x * polynomial(x * x, series) } else { far }
 }

@@ -7,7 +7,7 @@ use itertools::izip;
 use super::walk::{locate, walk};
 use super::{Recipe, ViewAxis, Weight};
 use crate::scalar::Binary;
-use crate::tensor::{Dtype, Stored, Tensor, packed};
+use crate::tensor::{Dtype, Numbers, Stored, Tensor, packed};
 
 /// A view that skips more of its source than this factor reads it element by element.
 const SPARSE: usize = 4;
@@ -17,11 +17,6 @@ const SPARSE: usize = 4;
 enum Pick<'a> {
     Run(Range<usize>),
     Listed(&'a [usize]),
-}
-
-enum Numbers {
-    Floats(Vec<f32>),
-    Ints(Vec<i64>),
 }
 
 impl Weight {
@@ -52,15 +47,8 @@ impl Weight {
         self.numbers(Pick::Run(run)).floats()
     }
 
-    /// The stored tensors that the recipe reads, once for each time that it names them.
-    pub fn stored(&self) -> Vec<&Stored> {
-        let operands = match &*self.recipe {
-            Recipe::Stored(stored) => return vec![stored],
-            Recipe::View { source: x, .. } | Recipe::Cast(x) | Recipe::Unary(_, x) => vec![x],
-            Recipe::Binary(_, a, b) | Recipe::Gather { table: a, indices: b } => vec![a, b],
-            Recipe::Where(condition, then, otherwise) => vec![condition, then, otherwise],
-        };
-        operands.into_iter().flat_map(Self::stored).collect()
+    pub(super) fn ints(&self) -> Vec<i64> {
+        self.numbers(Pick::Run(0..self.element_count())).ints()
     }
 
     fn numbers(&self, pick: Pick) -> Numbers {
@@ -103,17 +91,18 @@ impl Weight {
     fn walked(&self, offset: usize, axes: &[ViewAxis]) -> Numbers {
         // Most weights are transposed or sliced floats, which need no decoded copy.
         if let Recipe::Stored(Stored { dtype: Dtype::F32, bytes, .. }) = &*self.recipe {
-            let (words, _) = bytes.as_chunks();
-            return Numbers::Floats(walk(offset, axes, |i| f32::from_le_bytes(words[i])));
+            return Numbers::Floats(walk(offset, axes, bytes.as_chunks().0, f32::from_le_bytes));
         }
         let count: usize = axes.iter().map(|axis| axis.size).product();
         let span = 1 + axes.iter().map(|axis| (axis.size - 1) * axis.stride).sum::<usize>();
         if span / SPARSE > count {
-            return self.numbers(Pick::Listed(&walk(offset, axes, |i| i)));
+            return self.numbers(Pick::Listed(&Vec::from_iter(
+                (0..count).map(|i| locate(offset, axes, i)),
+            )));
         }
         match self.numbers(Pick::Run(offset..offset + span)) {
-            Numbers::Floats(floats) => Numbers::Floats(walk(0, axes, |i| floats[i])),
-            Numbers::Ints(ints) => Numbers::Ints(walk(0, axes, |i| ints[i])),
+            Numbers::Floats(floats) => Numbers::Floats(walk(0, axes, &floats, |x| x)),
+            Numbers::Ints(ints) => Numbers::Ints(walk(0, axes, &ints, |x| x)),
         }
     }
 }
@@ -131,26 +120,25 @@ fn narrowed(axes: &[ViewAxis], run: &Range<usize>) -> Option<Vec<ViewAxis>> {
 }
 
 fn decoded(stored: &Stored, pick: Pick) -> Numbers {
+    // Bits are never counted from the start, since 32-bit WebAssembly could not count that far.
     let bits = stored.dtype.bits();
+    let (per_byte, each) = ((8 / bits).max(1), (bits / 8).max(1));
     let (count, bytes) = match pick {
-        Pick::Run(run) if (run.start * bits).is_multiple_of(8) => {
-            (run.len(), stored.bytes.slice(run.start * bits / 8..(run.end * bits).div_ceil(8)))
+        Pick::Run(run) if run.start.is_multiple_of(per_byte) => {
+            let bytes = run.start / per_byte * each..run.end.div_ceil(per_byte) * each;
+            (run.len(), stored.bytes.slice(bytes))
         }
         Pick::Run(run) => return decoded(stored, Pick::Listed(&run.collect::<Vec<_>>())),
-        Pick::Listed(indices) => (indices.len(), repacked(&stored.bytes, bits, indices).into()),
+        Pick::Listed(indices) if bits >= 8 => {
+            let bytes = indices.iter().flat_map(|i| &stored.bytes[i * each..][..each]);
+            (indices.len(), bytes.copied().collect())
+        }
+        Pick::Listed(indices) => {
+            let code = |i: &usize| i64::from(stored.bytes[i / per_byte] >> (i % per_byte * bits));
+            (indices.len(), packed(indices.iter().map(code), bits).into())
+        }
     };
-    match (Stored { shape: vec![count], bytes, place: None, ..stored.clone() }).decode() {
-        Tensor::Float(floats) => Numbers::Floats(floats.into_owned().into_raw_vec_and_offset().0),
-        Tensor::Int(ints, _) => Numbers::Ints(ints.into_owned().into_raw_vec_and_offset().0),
-    }
-}
-
-/// The listed elements of a raw tensor, as a raw tensor.
-fn repacked(bytes: &[u8], bits: usize, indices: &[usize]) -> Vec<u8> {
-    if bits >= 8 {
-        return indices.iter().flat_map(|i| &bytes[i * bits / 8..][..bits / 8]).copied().collect();
-    }
-    packed(indices.iter().map(|i| i64::from(bytes[i * bits / 8] >> (i * bits % 8))), bits)
+    Stored { shape: vec![count], bytes, place: None, ..stored.clone() }.numbers()
 }
 
 fn binary(op: Binary, a: Numbers, b: Numbers) -> Numbers {

@@ -4,6 +4,7 @@
 //! it on the CPU, and a kernel can follow it on the GPU when the plan loads.
 
 mod evaluate;
+mod narrow;
 mod quantized;
 mod substitute;
 #[cfg(test)]
@@ -18,7 +19,7 @@ use crate::scalar::{Binary, Unary};
 use crate::tensor::{Dtype, Stored};
 
 /// A constant tensor. Cloning is cheap.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Weight {
     pub shape: Vec<usize>,
     pub dtype: Dtype,
@@ -26,7 +27,7 @@ pub struct Weight {
 }
 
 /// The operands of an element-wise recipe all have as many elements as its result.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub enum Recipe {
     Stored(Stored),
     /// Element `i` is element `offset + sum(digit * stride)` of `source`, where the digits spell
@@ -55,6 +56,17 @@ pub struct ViewAxis {
     pub stride: usize,
 }
 
+impl Recipe {
+    pub fn operands(&self) -> Vec<&Weight> {
+        match self {
+            Self::Stored(_) => Vec::new(),
+            Self::View { source: x, .. } | Self::Cast(x) | Self::Unary(_, x) => vec![x],
+            Self::Binary(_, a, b) | Self::Gather { table: a, indices: b } => vec![a, b],
+            Self::Where(condition, then, otherwise) => vec![condition, then, otherwise],
+        }
+    }
+}
+
 impl From<Stored> for Weight {
     fn from(stored: Stored) -> Self {
         Self::new(stored.shape.clone(), stored.dtype, Recipe::Stored(stored))
@@ -71,6 +83,14 @@ impl Weight {
 
     pub fn element_count(&self) -> usize {
         self.shape.iter().fold(1, |count, &size| count.saturating_mul(size))
+    }
+
+    /// The stored tensors that the recipe reads, once for each time that it names them.
+    pub fn stored(&self) -> Vec<&Stored> {
+        match &*self.recipe {
+            Recipe::Stored(stored) => vec![stored],
+            recipe => recipe.operands().into_iter().flat_map(Self::stored).collect(),
+        }
     }
 
     /// The same elements in the same order, under another shape.

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{Recipe, ViewAxis, Weight};
 use crate::scalar::Binary;
-use crate::tensor::{Dtype, Tensor};
+use crate::tensor::{Dtype, Stored};
 
 /// A matrix whose element `[k, n]` is `(codes[k, n] - zero[at]) * scale[at]`, where `at` is
 /// `[k / block[0], n / block[1]]`. All three are still recipes over the model's own bytes.
@@ -30,21 +30,32 @@ struct Product {
     factors: Vec<(Binary, Weight)>,
 }
 
+impl Quantized {
+    /// The bits that a packed code takes.
+    pub fn bits(&self) -> usize {
+        if self.range[1] - self.range[0] < 16 { 4 } else { 8 }
+    }
+}
+
 impl Weight {
     /// This matrix as codes of at most 8 bits in blocks that share a scale, if it is stored so.
     pub fn quantized(&self) -> Option<Quantized> {
-        let &[rows, columns] = &self.shape[..] else { return None };
+        let &[_, columns] = &self.shape[..] else { return None };
         if self.element_count() == 0 {
             return None;
         }
-        let Product { codes, range, zero, factors } = Product::of(self)?;
+        let Product { zero, factors, .. } = Product::of(self)?;
         let parts = factors.iter().map(|(_, factor)| factor).chain(&zero);
         let period = parts.fold([0, 0], |period, part| changes(part, columns, period));
         let block =
             [0, 1].map(|axis| if period[axis] == 0 { self.shape[axis] } else { period[axis] });
-        if block == [1, 1] {
-            return None;
-        }
+        (block != [1, 1]).then(|| self.quantized_in(block))?
+    }
+
+    /// As [`Weight::quantized`], given the block that it found.
+    pub(crate) fn quantized_in(&self, block: [usize; 2]) -> Option<Quantized> {
+        let &[rows, columns] = &self.shape[..] else { return None };
+        let Product { codes, range, zero, factors } = Product::of(self)?;
         let corners = [
             ViewAxis { size: rows.div_ceil(block[0]), stride: block[0] * columns },
             ViewAxis { size: columns.div_ceil(block[1]), stride: block[1] },
@@ -53,8 +64,7 @@ impl Weight {
         let mut factors = factors.iter().map(|(op, factor)| (*op, per_block(factor))).peekable();
         let first = match factors.next_if(|(op, _)| *op == Binary::Mul) {
             Some((_, factor)) => factor,
-            None => Self::from(Tensor::floats(&[], vec![1.0]).to_stored())
-                .broadcast(&corners.map(|axis| axis.size)),
+            None => one().broadcast(&corners.map(|axis| axis.size)),
         };
         Some(Quantized {
             codes: codes.reshaped(self.shape.clone()),
@@ -103,6 +113,11 @@ impl Product {
     }
 }
 
+fn one() -> Weight {
+    let bytes = 1.0_f32.to_le_bytes().to_vec().into();
+    Stored { name: "".into(), dtype: Dtype::F32, shape: Vec::new(), bytes, place: None }.into()
+}
+
 /// Bounds on an integer weight: its type's where it is stored narrow, and else its values'.
 fn range(codes: &Weight) -> Option<[i64; 2]> {
     match (&*codes.recipe, codes.dtype) {
@@ -111,10 +126,7 @@ fn range(codes: &Weight) -> Option<[i64; 2]> {
         (Recipe::Stored(_), Dtype::U4) => Some([0, 15]),
         (Recipe::Stored(_), Dtype::I8) => Some([-128, 127]),
         (Recipe::Stored(_), Dtype::U8) => Some([0, 255]),
-        _ => match codes.evaluate() {
-            Tensor::Int(ints, _) => ints.iter().copied().minmax().into_option().map(Into::into),
-            Tensor::Float(_) => None,
-        },
+        _ => codes.ints().into_iter().minmax().into_option().map(Into::into),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use half::f16;
 use oneplan_layers::tensor::{Dtype, Stored};
-use oneplan_layers::weight::{Recipe, Weight};
+use oneplan_layers::weight::Weight;
 use oneplan_layers::{Model, WeightUse};
 
 use crate::schedule::options::Precision;
@@ -11,7 +11,7 @@ use crate::schedule::options::Precision;
 pub const HALF_SCALE: f32 = 1024.0;
 
 pub fn fits(matrix: &Weight, precision: Precision) -> bool {
-    (precision == Precision::F16 || is_stored_as_half(matrix)) && is_in_range(&matrix.floats())
+    (precision == Precision::F16 || matrix.is_stored_as_half()) && is_in_range(&matrix.floats())
 }
 
 fn is_in_range(values: &[f32]) -> bool {
@@ -32,13 +32,4 @@ pub fn rounded(model: &Model) -> Model {
         }
     }
     model
-}
-
-fn is_stored_as_half(weight: &Weight) -> bool {
-    match &*weight.recipe {
-        Recipe::Stored(stored) => stored.dtype == Dtype::F16,
-        Recipe::View { source, .. } | Recipe::Cast(source) => is_stored_as_half(source),
-        Recipe::Gather { table, .. } => is_stored_as_half(table),
-        _ => false,
-    }
 }

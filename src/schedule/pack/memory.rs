@@ -72,8 +72,15 @@ pub struct Staging {
     pub side_file: Vec<u8>,
     /// The byte ranges of the model's files that hold weights.
     runs: Vec<(Place, Region)>,
-    /// The tensors in the side file.
-    aside: Vec<(bytes::Bytes, Region)>,
+    pub aside: Vec<Aside>,
+}
+
+/// A tensor in the side file.
+#[derive(Debug)]
+pub struct Aside {
+    pub bytes: bytes::Bytes,
+    pub offset: usize,
+    staged: Region,
 }
 
 impl Staging {
@@ -106,8 +113,7 @@ impl Staging {
             let skipped = place.offset.checked_sub(start.offset)?;
             (skipped + size <= run.size).then(|| run.part(skipped, size))
         };
-        let aside =
-            || self.aside.iter().find(|(bytes, _)| *bytes == stored.bytes).map(|found| found.1);
+        let aside = || self.aside.iter().find(|it| it.bytes == stored.bytes).map(|it| it.staged);
         if let Some(region) = self.runs.iter().find_map(in_run).or_else(aside) {
             return region;
         }
@@ -115,7 +121,7 @@ impl Staging {
         self.side_file.resize(from, 0);
         self.side_file.extend_from_slice(&stored.bytes);
         let region = self.upload(UploadSource::SideFile, from, size);
-        self.aside.push((stored.bytes.clone(), region));
+        self.aside.push(Aside { bytes: stored.bytes.clone(), offset: from, staged: region });
         region
     }
 

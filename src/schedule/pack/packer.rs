@@ -7,8 +7,8 @@ use oneplan_layers::weight::{Identity, Quantized, ViewAxis, Weight};
 use oneplan_layers::{LayerId, Model};
 
 use super::half;
-use super::memory::{Pages, Staging, Upload};
-use super::storage::{Storage, TALL_BLOCK, code_bits};
+use super::memory::{Aside, Pages, Staging, Upload};
+use super::storage::{Storage, TALL_BLOCK};
 use crate::schedule::job::Job;
 use crate::schedule::kernel::{Argument, BlockRows, Codes, Factor, Format, Matrix, Packing};
 use crate::schedule::options::Precision;
@@ -22,6 +22,7 @@ pub struct Packed {
     pub uploads: Vec<Upload>,
     /// The weights that no byte range of the model's files holds.
     pub side_file: Vec<u8>,
+    pub aside: Vec<Aside>,
     /// Jobs that can share a dispatch are together.
     pub loads: Vec<Vec<Job>>,
 }
@@ -46,12 +47,13 @@ impl<'s> Packer<'s> {
     }
 
     pub fn finish(self) -> Packed {
-        let Staging { pages, uploads, side_file, .. } = self.staging;
+        let Staging { pages, uploads, side_file, aside, .. } = self.staging;
         Packed {
             pages: self.pages.sizes,
             staging: pages.sizes,
             uploads,
             side_file,
+            aside,
             loads: self.loads,
         }
     }
@@ -106,7 +108,7 @@ impl<'s> Packer<'s> {
 
     fn codes(&mut self, parts: &[Quantized]) -> Matrix {
         let Quantized { codes, range: [least, _], block: [height, width], .. } = &parts[0];
-        let (rows, bits) = (codes.shape[0], code_bits(&parts[0]));
+        let (rows, bits) = (codes.shape[0], parts[0].bits());
         let is_whole_quads = width.is_multiple_of(4) || *width >= codes.shape[1];
         let is_grouped = *height < TALL_BLOCK && is_whole_quads;
         let block_quads = if is_grouped { width.div_ceil(4) } else { 1 };

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 use oneplan_layers::weight::{Identity, Quantized, Weight};
-use oneplan_layers::{Model, WeightUse};
+use oneplan_layers::{LayerId, Model, WeightUse};
 
 /// A table with a scale for each column costs too much if its blocks have fewer rows than this.
 pub const TALL_BLOCK: usize = 8;
@@ -23,18 +23,24 @@ impl Storage {
         self.0[&matrix.identity()].as_ref()
     }
 
+    /// The layers whose matrix is quantized, each with the size of its blocks.
+    pub fn blocks(&self, model: &Model) -> Vec<(LayerId, [usize; 2])> {
+        let of_layer = |id: LayerId| {
+            let mut weights = model.layers[id].kind.describe().weights.into_iter();
+            let (_, matrix) = weights.find(|(usage, _)| *usage == WeightUse::Matrix)?;
+            Some((id, self.quantized(matrix)?.block))
+        };
+        (0..model.layers.len()).filter_map(of_layer).collect()
+    }
+
     /// Whether matrices of one height can be laid out as one.
     pub fn can_join(&self, parts: &[&Weight]) -> bool {
         let mut formats = parts
             .iter()
-            .map(|part| self.quantized(part).map(|q| (code_bits(q), q.range[0], q.block[0])));
+            .map(|part| self.quantized(part).map(|q| (q.bits(), q.range[0], q.block[0])));
         let has_tall_blocks =
             |format: Option<(_, _, usize)>| format.is_none_or(|f| f.2 >= TALL_BLOCK);
         formats.all_equal_value().is_ok_and(has_tall_blocks)
             && parts.iter().all(|part| part.shape[1].is_multiple_of(8))
     }
-}
-
-pub fn code_bits(quantized: &Quantized) -> usize {
-    if quantized.range[1] - quantized.range[0] < 16 { 4 } else { 8 }
 }

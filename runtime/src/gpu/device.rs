@@ -4,10 +4,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use futures_channel::oneshot;
-use oneplan_format::Variant;
+use oneplan_format::{Plan, Variant};
 use wgpu::{BufferUsages, ErrorFilter, Features, PollType};
 
-use crate::{Error, Result};
+use crate::{Error, Result, Wait};
 
 /// A sleeping thread wakes late, which would show in a decision of under a millisecond.
 const SPIN: Duration = Duration::from_millis(3);
@@ -19,17 +19,18 @@ pub struct Gpu {
     pub(crate) queue: wgpu::Queue,
 }
 
-/// Which thread waits for the device.
-#[derive(Clone, Copy)]
-pub(crate) enum Wait {
-    Here,
-    Elsewhere,
-}
-
 impl Gpu {
     /// Opens the best adapter, which is a software one only if there is no other.
     pub fn open() -> Result<Self> {
         Self::on(&Self::adapter()?)
+    }
+
+    /// The best adapter, unless the CPU would play this plan better or no variant fits.
+    pub fn for_plan(plan: &Plan) -> Option<Self> {
+        let (adapter, has_no_choice) = (Self::adapter().ok()?, plan.layers.is_none());
+        let is_hardware = adapter.get_info().device_type != wgpu::DeviceType::Cpu;
+        let gpu = (has_no_choice || is_hardware).then(|| Self::on(&adapter))?.ok()?;
+        (has_no_choice || plan.variants.iter().any(|variant| gpu.offers(variant))).then_some(gpu)
     }
 
     /// The adapter that [`Gpu::open`] would use. `WGPU_BACKEND` narrows the search.

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use oneplan_format::{Error::Shape, Plan};
 use wgpu::{BufferBindingType, BufferUsages};
 
-use crate::bindings::{bind_group, layout_entry};
+use super::bindings::{bind_group, layout_entry};
 use crate::{Gpu, Result};
 
-/// A line of calls that share the plan's state, from [`Player::session`](crate::Player::session).
-/// Dropping it frees that state.
-pub struct Session {
+/// The buffers of one session.
+pub(crate) struct State {
     layout: Arc<StateLayout>,
     /// Group 1 of every kernel, unless the plan has no state.
     pub(crate) bindings: Option<wgpu::BindGroup>,
@@ -20,6 +19,12 @@ pub struct Session {
 pub(crate) struct StateLayout {
     sizes: Vec<u32>,
     pub(crate) group: Option<wgpu::BindGroupLayout>,
+}
+
+impl State {
+    pub(crate) fn foreign() -> crate::Error {
+        Shape("the session is another player's; start one on this player".into()).into()
+    }
 }
 
 impl StateLayout {
@@ -33,17 +38,17 @@ impl StateLayout {
     }
 
     /// A session whose state is all zeros.
-    pub(crate) fn start(self: &Arc<Self>, gpu: &Gpu) -> Result<Session> {
+    pub(crate) fn start(self: &Arc<Self>, gpu: &Gpu) -> Result<State> {
         let create = |layout| gpu.guarded(|| self.allocate(gpu, layout));
         let bindings = self.group.as_ref().map(create).transpose()?;
-        Ok(Session { layout: self.clone(), bindings })
+        Ok(State { layout: self.clone(), bindings })
     }
 
-    pub(crate) fn check(self: &Arc<Self>, session: &Session) -> Result<()> {
-        if Arc::ptr_eq(self, &session.layout) {
+    pub(crate) fn check(self: &Arc<Self>, state: &State) -> Result<()> {
+        if Arc::ptr_eq(self, &state.layout) {
             return Ok(());
         }
-        Err(Shape("the session is another player's; start one on this player".into()).into())
+        Err(State::foreign())
     }
 
     fn allocate(&self, gpu: &Gpu, layout: &wgpu::BindGroupLayout) -> wgpu::BindGroup {

@@ -3,9 +3,10 @@
 use oneplan_format::{CALL_BUFFER, Call, Count, HEADER_WORDS, RESULT_BUFFER, Variant};
 use wgpu::BufferUsages;
 
-use crate::gpu::Wait;
-use crate::kernels::{BoundDispatch, Kernels, record_pass};
-use crate::{Gpu, Result, Session, load};
+use super::kernels::{BoundDispatch, Kernels, record_pass};
+use super::{State, load};
+use crate::Wait;
+use crate::{Gpu, Result};
 
 pub(crate) struct Built {
     gpu: Gpu,
@@ -75,14 +76,14 @@ impl Built {
         &self,
         dims: &[u32],
         changed: u32,
-        session: &Session,
+        state: &State,
         finish: impl FnOnce(&mut wgpu::CommandEncoder),
     ) -> Vec<wgpu::CommandBuffer> {
         let submits = self.submits.as_ref().map_or(1, |count| count.at(dims).max(1));
         let is_due = |bound: &&BoundDispatch| bound.when.is_none_or(|when| when & changed != 0);
         let pass = |dispatches: &[&BoundDispatch]| {
             let due = dispatches.iter().copied().filter(is_due);
-            record_pass(&self.gpu, due, dims, session, &Default::default())
+            record_pass(&self.gpu, due, dims, state, &Default::default())
         };
         let sequence = self.sequence(dims);
         let shares = sequence.chunks((sequence.len() / submits as usize).max(1));
@@ -102,12 +103,12 @@ impl Built {
         call: &Call,
         changed: u32,
         words: usize,
-        session: &Session,
+        state: &State,
         wait: Wait,
     ) -> Result<Vec<f32>> {
         let (gpu, prepared) = (&self.gpu, self.next.take());
         let record = |read_back: &wgpu::Buffer| {
-            self.record(&call.dims, changed, session, |encoder| {
+            self.record(&call.dims, changed, state, |encoder| {
                 encoder.copy_buffer_to_buffer(&self.result, 0, read_back, 0, 4 * words as u64);
             })
         };
@@ -123,7 +124,7 @@ impl Built {
             let ready = fitting.and_then(|next| next.commands);
             self.submit(ready.unwrap_or_else(|| record(&read_back)));
             // The host would only wait now, so recording ahead costs nothing.
-            let commands = session.bindings.is_none().then(|| record(&read_back));
+            let commands = state.bindings.is_none().then(|| record(&read_back));
             Next { commands, read_back, dims: call.dims.clone(), changed }
         })?;
         let result = gpu.read(&next.read_back, words, wait).await?;

@@ -3,7 +3,7 @@
 use oneplan_format::{HEADER_WORDS, Plan, Upload};
 use wgpu::BufferUsages;
 
-use crate::kernels::{Kernels, record_pass};
+use super::kernels::{Kernels, record_pass};
 use crate::{Gpu, Result};
 
 /// Returns the plan's kernels and the buffers that all variants share.
@@ -32,9 +32,8 @@ pub(crate) fn load(
     let buffers = buffers?;
 
     let dispatches = kernels.bind(&plan.load.dispatches, &buffers)?;
-    let session = kernels.state.start(gpu)?;
-    let record =
-        || record_pass(gpu, &dispatches, &[0; HEADER_WORDS], &session, &Default::default());
+    let state = kernels.state.start(gpu)?;
+    let record = || record_pass(gpu, &dispatches, &[0; HEADER_WORDS], &state, &Default::default());
     gpu.guarded(|| gpu.queue.submit([record().finish()]))?;
     Ok((kernels, buffers[2..2 + plan.load.buffers.len()].to_vec()))
 }

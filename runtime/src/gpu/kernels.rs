@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock};
 use oneplan_format::{Count, Dispatch, HEADER_WORDS, Kernel, MOST_ARGUMENTS, Plan};
 use wgpu::{BufferBindingType, BufferUsages, ComputePipeline};
 
-use crate::bindings::{bind_group, layout_entry, part};
-use crate::session::{Session, StateLayout};
+use super::bindings::{bind_group, layout_entry, part};
+use super::state::{State, StateLayout};
 use crate::{Error, Gpu, Result};
 
 const ARGUMENT_BYTES: usize = 4 * MOST_ARGUMENTS;
@@ -149,12 +149,12 @@ pub(crate) fn record_pass<'a>(
     gpu: &Gpu,
     dispatches: impl IntoIterator<Item = &'a BoundDispatch>,
     dims: &[u32],
-    session: &Session,
+    state: &State,
     pass: &wgpu::ComputePassDescriptor,
 ) -> wgpu::CommandEncoder {
     let mut encoder = gpu.device.create_command_encoder(&Default::default());
     let mut pass = encoder.begin_compute_pass(pass);
-    if let Some(state) = &session.bindings {
+    if let Some(state) = &state.bindings {
         pass.set_bind_group(1, state, &[]);
     }
     for bound in dispatches {

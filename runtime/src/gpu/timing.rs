@@ -5,25 +5,16 @@ use std::time::Duration;
 use oneplan_format::Call;
 use wgpu::{BufferUsages, QueryType};
 
-use crate::gpu::Wait;
-use crate::kernels::record_pass;
-use crate::{Error, Player, Result};
+use super::GpuPlayer;
+use super::kernels::record_pass;
+use crate::{Error, Result, Wait};
 
-impl Player {
-    /// The GPU time of a call, with every input counted as changed.
-    ///
-    /// It is [`Error::Unsupported`] without timestamp queries, or if no variant holds the batch.
-    pub fn time(&mut self, call: &Call) -> Result<Duration> {
-        Ok(self.measure(call, usize::MAX)?.iter().sum())
-    }
-
-    /// Like [`Player::time`] for each dispatch, in the order of the variant that holds the call.
-    pub fn profile(&mut self, call: &Call) -> Result<Vec<Duration>> {
-        self.measure(call, 1)
-    }
-
-    fn measure(&mut self, call: &Call, dispatches_a_pass: usize) -> Result<Vec<Duration>> {
-        self.plan.check(call)?;
+impl GpuPlayer {
+    pub(crate) fn measure(
+        &mut self,
+        call: &Call,
+        dispatches_a_pass: usize,
+    ) -> Result<Vec<Duration>> {
         let (index, batch) = pollster::block_on(self.select(&call.dims, Wait::Here))?;
         let gpu = &self.gpu.clone();
         if !gpu.device.features().contains(wgpu::Features::TIMESTAMP_QUERY) || batch < call.dims[0]
@@ -31,7 +22,7 @@ impl Player {
             return Err(Error::Unsupported);
         }
         self.previous = None;
-        let session = self.session()?;
+        let state = self.state()?;
         let (changed, built) = (self.changed(index, call), self.built(index)?);
         let sequence = built.sequence(&call.dims);
         let passes = sequence.chunks(dispatches_a_pass);
@@ -48,7 +39,7 @@ impl Player {
                     end_of_pass_write_index: Some(2 * pass + 1),
                 });
                 let pass = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
-                record_pass(gpu, dispatches.iter().copied(), &call.dims, &session, &pass).finish()
+                record_pass(gpu, dispatches.iter().copied(), &call.dims, &state, &pass).finish()
             });
             let timed: Vec<_> = timed.collect();
             let mut encoder = gpu.device.create_command_encoder(&Default::default());

@@ -1,0 +1,182 @@
+//! The innermost loop of every matrix product: rows times a *strip*, which is two vectors' worth
+//! of columns, stored row after row.
+//!
+//! Vectors run across columns, never along the sum. So each element is a plain left-to-right sum,
+//! whatever the vectors' width and however a product is cut into tiles.
+
+use fearless_simd::{Level, dispatch, prelude::*};
+
+use super::{Arithmetic, Rows, Tile};
+
+/// No CPU has wider strips.
+pub const WIDEST_STRIP: usize = 32;
+/// A multiple of the rows that go through the registers together, on any CPU.
+pub const BAND: usize = 12;
+/// The terms of a sum in one turn of the loop.
+const UNROLLED: usize = 4;
+
+/// The columns in a strip.
+pub fn strip_width() -> usize {
+    fn of<S: Simd>(_: S) -> usize {
+        2 * S::f32s::LEN
+    }
+    dispatch!(Level::new(), simd => of(simd))
+}
+
+pub struct Product<'a> {
+    pub arithmetic: Arithmetic,
+    pub left: Rows<'a>,
+    /// For each row of the result, its row of `left`.
+    pub picked: &'a [usize],
+    /// The rows of `left` are read only as far as this has rows.
+    pub strip: &'a [f32],
+    /// One number for each column of the result, or none.
+    pub bias: Option<&'a [f32]>,
+    /// What will be read next. It is fetched from memory while this product is computed.
+    pub ahead: &'a [f32],
+}
+
+impl Product<'_> {
+    /// The tile is at most as wide as a strip.
+    pub fn write(&self, tile: &mut Tile) {
+        dispatch!(Level::new(), simd => match self.arithmetic {
+            Arithmetic::Fast => self.bands::<_, true>(simd, tile),
+            Arithmetic::Reproducible => self.bands::<_, false>(simd, tile),
+        });
+    }
+
+    /// Takes as many rows at a time as leave registers for the operands.
+    #[inline(always)]
+    fn bands<S: Simd, const FUSED: bool>(&self, simd: S, tile: &mut Tile) {
+        let has_32_registers = S::f32s::LEN == 16 || cfg!(target_arch = "aarch64");
+        let (mut done, mut ahead) = (0, self.ahead);
+        while done < self.picked.len() {
+            done += match self.picked.len() - done {
+                12.. if has_32_registers => self.band::<S, FUSED, 12>(simd, done, &mut ahead, tile),
+                8.. if has_32_registers => self.band::<S, FUSED, 8>(simd, done, &mut ahead, tile),
+                6 | 7 | 9.. => self.band::<S, FUSED, 6>(simd, done, &mut ahead, tile),
+                4.. => self.band::<S, FUSED, 4>(simd, done, &mut ahead, tile),
+                2.. => self.band::<S, FUSED, 2>(simd, done, &mut ahead, tile),
+                _ => self.band::<S, FUSED, 1>(simd, done, &mut ahead, tile),
+            };
+        }
+    }
+
+    /// A function of its own, since WebAssembly engines optimise a function only between calls.
+    #[inline(never)]
+    fn band<S: Simd, const FUSED: bool, const HEIGHT: usize>(
+        &self,
+        simd: S,
+        first: usize,
+        ahead: &mut &[f32],
+        tile: &mut Tile,
+    ) -> usize {
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                let mut rows = [&[][..]; HEIGHT];
+                for (row, &picked) in rows.iter_mut().zip(&self.picked[first..][..HEIGHT]) {
+                    *row = self.left.row(picked);
+                }
+                let sums = sums::<S, FUSED, HEIGHT>(simd, rows, self.strip, ahead);
+                for (nth, sums) in sums.into_iter().enumerate() {
+                    store(simd, sums, self.bias, tile.row_mut(first + nth));
+                }
+            },
+        );
+        HEIGHT
+    }
+}
+
+#[inline(always)]
+fn sums<S: Simd, const FUSED: bool, const HEIGHT: usize>(
+    simd: S,
+    rows: [&[f32]; HEIGHT],
+    strip: &[f32],
+    ahead: &mut &[f32],
+) -> [[S::f32s; 2]; HEIGHT] {
+    let width = 2 * S::f32s::LEN;
+    let (depth, turns) = (strip.len() / width, strip.len() / width / UNROLLED);
+    let mut sums = [[S::f32s::splat(simd, 0.0); 2]; HEIGHT];
+    let mut chunked = [&[][..]; HEIGHT];
+    for (chunked, row) in chunked.iter_mut().zip(rows) {
+        *chunked = &row.as_chunks::<UNROLLED>().0[..turns];
+    }
+    for (turn, lines) in (0..turns).zip(strip.chunks_exact(UNROLLED * width)) {
+        prefetch(ahead, width);
+        for term in 0..UNROLLED {
+            add::<S, FUSED, HEIGHT>(simd, &mut sums, &lines[term * width..], |nth| {
+                chunked[nth][turn][term]
+            });
+        }
+    }
+    for term in turns * UNROLLED..depth {
+        add::<S, FUSED, HEIGHT>(simd, &mut sums, &strip[term * width..], |nth| rows[nth][term]);
+    }
+    sums
+}
+
+/// Adds one line of a strip to the sums of each row, times that row's factor.
+#[inline(always)]
+fn add<S: Simd, const FUSED: bool, const HEIGHT: usize>(
+    simd: S,
+    sums: &mut [[S::f32s; 2]; HEIGHT],
+    line: &[f32],
+    factor: impl Fn(usize) -> f32,
+) {
+    let line = load(simd, line);
+    for (nth, sums) in sums.iter_mut().enumerate() {
+        let factor = S::f32s::splat(simd, factor(nth));
+        for (sum, terms) in sums.iter_mut().zip(line) {
+            *sum = if FUSED { factor.mul_add(terms, *sum) } else { *sum + factor * terms };
+        }
+    }
+}
+
+#[inline(always)]
+pub fn load<S: Simd>(simd: S, line: &[f32]) -> [S::f32s; 2] {
+    let (low, high) = line[..2 * S::f32s::LEN].split_at(S::f32s::LEN);
+    [S::f32s::from_slice(simd, low), S::f32s::from_slice(simd, high)]
+}
+
+#[inline(always)]
+fn store<S: Simd>(simd: S, [low, high]: [S::f32s; 2], bias: Option<&[f32]>, row: &mut [f32]) {
+    let lanes = S::f32s::LEN;
+    if row.len() < 2 * lanes {
+        return store_partly(low.as_slice(), high.as_slice(), bias, row);
+    }
+    let [low, high] = match bias {
+        Some(bias) => {
+            let bias = load(simd, bias);
+            [low + bias[0], high + bias[1]]
+        }
+        None => [low, high],
+    };
+    low.store_slice(&mut row[..lanes]);
+    high.store_slice(&mut row[lanes..2 * lanes]);
+}
+
+#[inline(never)]
+fn store_partly(low: &[f32], high: &[f32], bias: Option<&[f32]>, row: &mut [f32]) {
+    let (first, second) = row.split_at_mut(low.len().min(row.len()));
+    first.copy_from_slice(&low[..first.len()]);
+    second.copy_from_slice(&high[..second.len()]);
+    row.iter_mut().zip(bias.unwrap_or_default()).for_each(|(sum, bias)| *sum += bias);
+}
+
+/// Asks for the next `count` floats to be brought into the cache, where a CPU can be asked.
+#[inline(always)]
+fn prefetch(ahead: &mut &[f32], count: usize) {
+    if cfg!(target_arch = "x86_64")
+        && let Some(next) = ahead.split_off(..count)
+    {
+        for _line in next.chunks(super::Floats::LINE) {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: every x86-64 CPU has SSE, and a prefetch changes no memory.
+            unsafe {
+                use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+                _mm_prefetch::<_MM_HINT_T1>(_line.as_ptr().cast());
+            }
+        }
+    }
+}
