@@ -1,24 +1,22 @@
 // Dawn, installed as `navigator.gpu` so that every engine finds it as it would in a browser.
 
-import { create, globals } from "webgpu";
-
-Object.assign(globalThis, globals);
+const navigator = { gpu: undefined as GPU | undefined, userAgent: "node", hardwareConcurrency: 1 };
 
 /** Dawn lives only as long as this object, so the module holds it. */
-export const dawn = create([
-  "disable-dawn-features=timestamp_quantization",
-  "enable-dawn-features=vulkan_enable_f16_on_nvidia",
-]);
+let dawn: GPU;
 
-// Dawn's promises do not keep Node's event loop alive, and an idle loop blocks until V8's background
-// work ends. V8 takes minutes to optimise ONNX Runtime's WebAssembly, which then seems to hang.
-setInterval(() => undefined, 1000);
-
-const navigator = { gpu: dawn, userAgent: "node", hardwareConcurrency: 1 };
-Object.defineProperty(globalThis, "navigator", { value: navigator, configurable: true });
+/** It is imported only here, so that sections without a GPU run where it is not installed. */
+export async function installDawn() {
+  const { create, globals } = await import("webgpu");
+  Object.assign(globalThis, globals);
+  dawn = create(["disable-dawn-features=timestamp_quantization", "enable-dawn-features=vulkan_enable_f16_on_nvidia"]);
+  navigator.gpu = dawn;
+  Object.defineProperty(globalThis, "navigator", { value: navigator, configurable: true });
+}
 
 /** Opens one device with all that any engine asks for, and makes every later request get that device. */
 export async function shareDevice() {
+  await installDawn();
   const adapter = await dawn.requestAdapter({ powerPreference: "high-performance" });
   if (!adapter) throw Error("Dawn found no adapter");
   const { info, features, limits } = adapter;

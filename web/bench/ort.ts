@@ -24,12 +24,12 @@ function copySharedWrites() {
 }
 
 async function importOrt(backend: string) {
-  const { script, wasm } = BUILDS[backend];
+  const { script, wasm, provider } = BUILDS[backend];
   const folder = dirname(createRequire(import.meta.url).resolve("onnxruntime-web"));
   const ort = (await import(pathToFileURL(join(folder, script)).href)) as typeof Ort;
   Object.assign(ort.env.wasm, { numThreads: 1, wasmBinary: readFileSync(join(folder, wasm)) });
   ort.env.logLevel = "error";
-  copySharedWrites();
+  if (provider == "webgpu") copySharedWrites();
   return ort;
 }
 

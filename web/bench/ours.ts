@@ -2,7 +2,7 @@
 
 import { readFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { load, type Plan } from "oneplan";
+import { load, type LoadOptions, type Plan } from "oneplan";
 import type { Answer } from "./measure.js";
 
 export interface Subject {
@@ -17,7 +17,10 @@ export interface Subject {
 export function readSubject(path: string): Subject {
   const plan = JSON.parse(readFileSync(path, "utf8")) as Plan;
   const files = new Map(
-    plan.files.map((file) => [file.path, new Uint8Array(readFileSync(join(dirname(path), file.path)))]),
+    [...plan.files, ...(plan.layers ? [plan.layers] : [])].map((file) => [
+      file.path,
+      new Uint8Array(readFileSync(join(dirname(path), file.path))),
+    ]),
   );
   const read = (file: string) => files.get(file)!;
   const model = plan.files[0].path;
@@ -35,8 +38,20 @@ export function portable(subject: Subject): Subject {
   return { ...subject, name: `${subject.name} (portable)`, plan: { ...subject.plan, variants } };
 }
 
-export async function loadOurs({ plan, read }: Subject, device?: GPUDevice) {
-  const model = await load(new TextEncoder().encode(JSON.stringify(plan)), { read, device, allowSoftware: true });
+/** The ways to load a plan that a fresh process can time. */
+export const WAYS: Record<string, LoadOptions> = {
+  oneplan: { allowSoftware: true },
+  // It must see the adapter before `load` resolves, to know whether that is software.
+  "oneplan without allowSoftware": {},
+  "oneplan webgpu": { backend: "webgpu", allowSoftware: true },
+  "oneplan wasm": { backend: "wasm" },
+};
+
+export async function startOurs({ plan, read }: Subject, options: LoadOptions) {
+  const model = await load(new TextEncoder().encode(JSON.stringify(plan)), { ...options, read });
   const answer: Answer = async (inputs) => (await model.run(inputs))[plan.outputs[0].name].data;
-  return { answer, wake: () => model.wake(), dispose: () => model.dispose() };
+  return { answer, settled: model.settled, wake: () => model.wake(), dispose: () => model.dispose() };
 }
+
+/** The GPU player alone, so that no call is timed on the CPU. */
+export const loadOurs = (subject: Subject, device: GPUDevice) => startOurs(subject, { backend: "webgpu", device });

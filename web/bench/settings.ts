@@ -7,9 +7,10 @@ Sections, which print one JSON line per row, with times in milliseconds:
   profile   each plan alone: wall time, GPU time and the time of each dispatch
   compare   the plans against the peer on the plans' ONNX files, interleaved
   idle      the first decision after a second of idleness, with and without wake()
-  cold      bytes in memory to first answer, in fresh processes without shader caches
+  cold      bytes in memory to first answer and to the GPU's takeover, in fresh processes without shader caches
   ort       each plan against ONNX Runtime Web as it comes, which runs in a process of its own
   tuned     the same against ONNX Runtime Web at its best
+  cpu       our WebAssembly against ONNX Runtime Web's, on one thread, in fresh processes; needs no GPU
 
 Options:
   --peer FILE      the bundle of onepass-webgpu, for compare, idle and cold
@@ -18,10 +19,12 @@ Options:
   --kinds LIST     changing, repeated or typical options [all that apply to a batch of 1]
   --portable       add each plan again, without the variants that need optional features
   --calls N        calls per round [500]
-  --rounds N       rounds, or samples of idle and cold [3]
+  --rounds N       rounds, or samples of idle, cold and cpu [3]
   --seconds N      the longest that one round may take [1]
   --backends LIST  for ort [webgpu,wasm]
-  --timeout N      seconds before a silent child process is stopped [40]`;
+  --timeout N      seconds before a silent child process is stopped [40]
+
+Fresh processes get this one's node flags, such as --experimental-wasm-relaxed-simd in Node 20.`;
 
 const text = { type: "string" } as const;
 const { values, positionals } = parseArgs({

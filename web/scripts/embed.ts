@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { deflateSync } from "node:zlib";
 import type { Plugin } from "esbuild";
 import { applyDelta, createDelta } from "fossil-delta";
 import { buildWasm, WEB } from "./tools.js";
@@ -16,7 +17,8 @@ function source() {
   const [plain, relaxed] = [buildCpu("simd128"), buildCpu("simd128", "relaxed-simd")];
   const delta = createDelta(relaxed, plain);
   assert.ok(Buffer.from(applyDelta(relaxed, delta)).equals(plain), "the delta does not give the plain build");
-  const literal = (bytes: Uint8Array) => JSON.stringify(Buffer.from(bytes).toString("base64"));
+  // A server's gzip undoes the cost of base64 only if the bytes were compressed first.
+  const literal = (bytes: Uint8Array) => JSON.stringify(deflateSync(bytes, { level: 9 }).toString("base64"));
   return `export const RELAXED = ${literal(relaxed)}, TO_PLAIN = ${literal(delta)};`;
 }
 

@@ -1,7 +1,7 @@
 // What differs between browsers and Node.
 
 import { fail } from "./error.js";
-import type { FileOptions, PlanSource } from "./files.js";
+import type { Bytes, FileOptions, PlanSource } from "./files.js";
 
 /** The little that is used of Node. It is reached through globals, so that bundlers have nothing to resolve. */
 interface NodeGlobals {
@@ -10,6 +10,7 @@ interface NodeGlobals {
     getBuiltinModule?(name: "fs/promises"): { readFile(path: string): Promise<Uint8Array> };
     getBuiltinModule?(name: "path"): { resolve(...parts: string[]): string };
     getBuiltinModule?(name: "url"): { fileURLToPath(url: string): string };
+    getBuiltinModule?(name: "zlib"): { inflateSync(bytes: Bytes): Bytes };
     versions?: { node?: string };
   };
 }
@@ -31,6 +32,14 @@ export function nextTask() {
     };
     port2.postMessage(null);
   });
+}
+
+/** Node takes ten times as long to start its web streams as to do the work. */
+export async function inflate(bytes: Bytes): Promise<Bytes> {
+  const zlib = node.process?.getBuiltinModule?.("zlib");
+  if (zlib) return zlib.inflateSync(bytes);
+  const inflated = new Response(bytes).body!.pipeThrough(new DecompressionStream("deflate"));
+  return new Uint8Array(await new Response(inflated).arrayBuffer());
 }
 
 /** Pins down where a plan is, since its files may be read again after the page or the process has moved. */

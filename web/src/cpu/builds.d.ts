@@ -1,4 +1,4 @@
-// The two builds of web/cpu, in base64. scripts/embed.ts makes this module when the package is built.
+// The two builds of web/cpu, deflated and in base64. scripts/embed.ts makes this module when the package is built.
 
 /** The build that uses relaxed SIMD. */
 export const RELAXED: string;

@@ -3,6 +3,7 @@
 import { applyDelta } from "fossil-delta";
 import { COMPILE_AGAIN, fail } from "../error.js";
 import type { Bytes } from "../files.js";
+import { inflate } from "../host.js";
 import type { Plan } from "../plan.js";
 import { RELAXED, TO_PLAIN } from "./builds.js";
 
@@ -17,7 +18,7 @@ export async function cpuModule(plan: Plan) {
 }
 
 async function compile() {
-  const bytes = chooseBuild();
+  const bytes = await chooseBuild();
   try {
     return await WebAssembly.compile(bytes);
   } catch (error) {
@@ -27,14 +28,19 @@ async function compile() {
   }
 }
 
-function chooseBuild() {
-  const remedy = "update the browser, or turn its WebAssembly on";
-  if (!globalThis.WebAssembly) fail("no-fallback", "there is no WebAssembly", remedy);
-  const relaxed = fromBase64(RELAXED);
+async function chooseBuild() {
+  if (!globalThis.WebAssembly) fail("no-fallback", "there is no WebAssembly", "turn it on in the browser's settings");
+  // Safari gained this together with SIMD.
+  if (!globalThis.DecompressionStream) noSimd();
+  const relaxed = await inflate(fromBase64(RELAXED));
   if (WebAssembly.validate(relaxed)) return relaxed;
-  const plain = applyDelta(relaxed, fromBase64(TO_PLAIN), { verifyChecksum: false }) as Bytes;
+  const plain = applyDelta<Bytes>(relaxed, await inflate(fromBase64(TO_PLAIN)), { verifyChecksum: false });
   if (WebAssembly.validate(plain)) return plain;
-  fail("no-fallback", "this WebAssembly has no SIMD", remedy);
+  noSimd();
+}
+
+function noSimd(): never {
+  fail("no-fallback", "the browser is too old for WebAssembly SIMD", "update the browser");
 }
 
 function fromBase64(text: string) {
