@@ -4,7 +4,7 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { build, type BuildOptions, type Plugin } from "esbuild";
-import { DELTA_LICENCE, embeddedBuilds } from "./embed.js";
+import { embeddedBuilds } from "./embed.js";
 import { buildWasm, WEB } from "./tools.js";
 
 /** Leaves a source file out of a bundle, which imports its names from another file of dist/. */
@@ -18,7 +18,7 @@ const sharedErrorType = takeFrom("webgpu.js", /\/error-type\.js$/);
 
 const ENTRIES: Record<string, BuildOptions> = {
   webgpu: {},
-  index: { plugins: [sharedErrorType, embeddedBuilds], footer: { js: DELTA_LICENCE } },
+  index: { plugins: [sharedErrorType, embeddedBuilds] },
   compiler: { plugins: [sharedErrorType, takeFrom("index.js", /^\.\/index\.js$/)] },
 };
 

@@ -2,11 +2,11 @@
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { deflateSync } from "node:zlib";
 import type { Plugin } from "esbuild";
-import { applyDelta, createDelta } from "fossil-delta";
-import { buildWasm, WEB } from "./tools.js";
+import { createDelta } from "fossil-delta";
+import { applyDelta } from "../src/cpu/delta.js";
+import { buildWasm } from "./tools.js";
 
 function buildCpu(...features: string[]) {
   return new Uint8Array(readFileSync(buildWasm("cpu", "oneplan_cpu.wasm", { profile: "wasm-player", features })));
@@ -29,6 +29,3 @@ export const embeddedBuilds: Plugin = {
     hooks.onLoad({ filter: /^builds$/, namespace: "embedded" }, () => ({ contents: source() }));
   },
 };
-
-/** The code that applies the delta is bundled, and its licence asks to go with it. */
-export const DELTA_LICENCE = `/*! Includes fossil-delta.\n${readFileSync(join(WEB, "node_modules", "fossil-delta", "LICENSE"), "utf8")}*/`;

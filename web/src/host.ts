@@ -5,6 +5,7 @@ import type { Bytes, FileOptions, PlanSource } from "./files.js";
 
 /** The little that is used of Node. It is reached through globals, so that bundlers have nothing to resolve. */
 interface NodeGlobals {
+  Buffer?: { from(text: string, encoding: "base64"): Bytes };
   setImmediate?(callback: () => void): void;
   process?: {
     getBuiltinModule?(name: "fs/promises"): { readFile(path: string): Promise<Uint8Array> };
@@ -34,10 +35,13 @@ export function nextTask() {
   });
 }
 
-/** Node takes ten times as long to start its web streams as to do the work. */
-export async function inflate(bytes: Bytes): Promise<Bytes> {
+/** Undoes base64 and deflation. Node would take ten times as long to start its web streams as to do the work. */
+export async function unpack(base64: string): Promise<Bytes> {
   const zlib = node.process?.getBuiltinModule?.("zlib");
-  if (zlib) return zlib.inflateSync(bytes);
+  if (zlib) return zlib.inflateSync(node.Buffer!.from(base64, "base64"));
+  const characters = atob(base64);
+  const bytes = new Uint8Array(characters.length);
+  for (let at = 0; at < bytes.length; at++) bytes[at] = characters.charCodeAt(at);
   const inflated = new Response(bytes).body!.pipeThrough(new DecompressionStream("deflate"));
   return new Uint8Array(await new Response(inflated).arrayBuffer());
 }

@@ -1,11 +1,10 @@
 // The CPU player's WebAssembly: the best build that this host accepts, compiled once.
 
-import { applyDelta } from "fossil-delta";
 import { COMPILE_AGAIN, fail } from "../error.js";
-import type { Bytes } from "../files.js";
-import { inflate } from "../host.js";
+import { nextTask, unpack } from "../host.js";
 import type { Plan } from "../plan.js";
 import { RELAXED, TO_PLAIN } from "./builds.js";
+import { applyDelta } from "./delta.js";
 
 let compiled: Promise<WebAssembly.Module> | undefined;
 
@@ -18,6 +17,8 @@ export async function cpuModule(plan: Plan) {
 }
 
 async function compile() {
+  // Files that are at hand start to be hashed first, since another thread does that.
+  await nextTask();
   const bytes = await chooseBuild();
   try {
     return await WebAssembly.compile(bytes);
@@ -32,20 +33,13 @@ async function chooseBuild() {
   if (!globalThis.WebAssembly) fail("no-fallback", "there is no WebAssembly", "turn it on in the browser's settings");
   // Safari gained this together with SIMD.
   if (!globalThis.DecompressionStream) noSimd();
-  const relaxed = await inflate(fromBase64(RELAXED));
+  const relaxed = await unpack(RELAXED);
   if (WebAssembly.validate(relaxed)) return relaxed;
-  const plain = applyDelta<Bytes>(relaxed, await inflate(fromBase64(TO_PLAIN)), { verifyChecksum: false });
+  const plain = applyDelta(relaxed, await unpack(TO_PLAIN));
   if (WebAssembly.validate(plain)) return plain;
   noSimd();
 }
 
 function noSimd(): never {
   fail("no-fallback", "the browser is too old for WebAssembly SIMD", "update the browser");
-}
-
-function fromBase64(text: string) {
-  const characters = atob(text);
-  const bytes = new Uint8Array(characters.length);
-  for (let at = 0; at < bytes.length; at++) bytes[at] = characters.charCodeAt(at);
-  return bytes;
 }
