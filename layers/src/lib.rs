@@ -4,12 +4,10 @@
 //! batch first, then over any slots, then over positions. An operand or input with fewer rows
 //! than its reader expects is shared by the batch: row `r` reads its row `r % rows`.
 //!
-//! [`Kind`] says what each layer computes, [`Kind::describe`] what it reads, and [`cpu`]
-//! computes it. The compiler's targets, its quantizer and the CPU player all start from here.
+//! [`Kind`] says what each layer computes, and [`Kind::describe`] what it reads. The compiler's
+//! targets, its quantizer and the CPU player all start from here.
 
-pub mod cpu;
 pub mod file;
-pub mod numeric;
 pub mod scalar;
 pub mod size;
 pub mod tensor;
@@ -17,7 +15,6 @@ pub mod weight;
 
 mod condition;
 mod describe;
-mod evaluate;
 mod feed;
 mod map;
 mod model;
@@ -26,7 +23,6 @@ mod queries;
 
 pub use condition::{Condition, InputId, Test};
 pub use describe::{Access, Attended, Description, Operand, WeightUse};
-pub use evaluate::{Evaluator, Results};
 pub use feed::Feed;
 pub use map::{Formula, Function, LayerId, Map, MapWeight};
 pub use model::{Attention, BATCH, Dim, Hidden, Ids, Input, Kind, Layer, Mask, Model, Output};

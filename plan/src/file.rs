@@ -87,7 +87,7 @@ impl File {
 
 /// A checkout may turn the line ends of text into CRLF, which changes nothing.
 fn measured<'a>(path: &str, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-    if [".wgsl", ".layers.json", ".tokenizer.json"].iter().any(|ending| path.ends_with(ending)) {
+    if path.ends_with(".wgsl") || path.ends_with(".tokenizer.json") {
         bytes.iter().copied().filter(|&byte| byte != b'\r').collect()
     } else {
         bytes.into()

@@ -63,8 +63,7 @@ pub struct Plan {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct File {
     /// Relative to the plan, with `/` between its parts and no `..`.
-    /// A `.wgsl`, `.layers.json` or `.tokenizer.json` file is measured and hashed without its
-    /// carriage returns.
+    /// A `.wgsl` or `.tokenizer.json` file is measured and hashed without its carriage returns.
     pub path: String,
     pub size: u64,
     pub sha256: String,

@@ -5,8 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
 use futures_channel::oneshot;
+use oneplan_compute::{Loader, Program, Runner, Scratch};
 use oneplan_format::{Call, Error::Damaged, Plan, Tensor};
-use oneplan_layers::cpu::{Loader, Program, Runner, Scratch};
 use oneplan_layers::file;
 use oneplan_layers::tensor::Place;
 use rayon::prelude::*;

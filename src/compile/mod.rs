@@ -1,5 +1,6 @@
 //! The way from a graph to a plan, in memory.
 
+mod json;
 mod oracle;
 mod pooling;
 mod self_check;
@@ -91,7 +92,7 @@ impl Compiled {
 
     /// The text of the `.plan.json` file.
     pub fn plan_json(&self) -> String {
-        emit::json::spell(&self.plan)
+        json::spell(&self.plan)
     }
 
     /// Each file that the plan names, with its contents: the model's own first, its tokenizer last.

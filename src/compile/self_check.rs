@@ -1,9 +1,10 @@
 //! Compares the recognised layers with the original nodes, on generated inputs.
 
+use oneplan_compute::Evaluator;
+use oneplan_compute::numeric::Arithmetic;
 use oneplan_format::{Call, Plan, Tensor};
-use oneplan_layers::numeric::Arithmetic;
+use oneplan_layers::Model;
 use oneplan_layers::size::Size;
-use oneplan_layers::{Evaluator, Model};
 use rayon::prelude::*;
 
 use super::Oracle;

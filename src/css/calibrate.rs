@@ -1,8 +1,9 @@
 //! Finds how large each channel of each layer gets.
 
 use ndarray::Axis;
-use oneplan_layers::numeric::Arithmetic;
-use oneplan_layers::{Evaluator, Feed, Model, Results};
+use oneplan_compute::numeric::Arithmetic;
+use oneplan_compute::{Evaluator, Results};
+use oneplan_layers::{Feed, Model};
 use rayon::prelude::*;
 
 use crate::error::Code;

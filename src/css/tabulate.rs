@@ -6,9 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
+use oneplan_compute::numeric::Arithmetic;
+use oneplan_compute::{Evaluator, Results};
 use oneplan_css::{Expr, Scorer};
-use oneplan_layers::numeric::Arithmetic;
-use oneplan_layers::{Evaluator, Feed, InputId, LayerId, Model, Results};
+use oneplan_layers::{Feed, InputId, LayerId, Model};
 use rayon::prelude::*;
 
 const MOST_ENTRIES: usize = 4096;

@@ -2,7 +2,6 @@
 
 mod arguments;
 pub(crate) mod interface;
-pub(crate) mod json;
 mod kernels;
 mod minify;
 mod probe;
@@ -48,7 +47,7 @@ pub fn readable_wgsl(schedule: &Schedule) -> Result<String> {
     Ok(code)
 }
 
-/// Writes `{stem}.wgsl`, `{stem}.layers.json`, and `{stem}.weights` if some weights are not in
+/// Writes `{stem}.wgsl`, `{stem}.layers`, and `{stem}.weights` if some weights are not in
 /// `sources`, which are the files that the model was read from.
 pub fn emit(
     model: &Model,
@@ -78,7 +77,7 @@ pub fn emit(
         outputs: interface::outputs(model)?,
         text: model.text.clone(),
         tokenizer: None,
-        layers: Some(File::describing(&format!("{stem}.layers.json"), &layers)),
+        layers: Some(File::describing(&format!("{stem}.layers"), &layers)),
         pipeline: None,
         tolerance: schedule.precision.tolerance(),
         kernels: numbering.kernels.entries(module),
@@ -117,7 +116,7 @@ fn layers_file(model: &Model, schedule: &Schedule, side_file: usize) -> Vec<u8> 
         let aside = schedule.weights.aside.iter().find(|aside| aside.bytes == stored.bytes)?;
         Some(Place { file: side_file, offset: aside.offset })
     };
-    json::spell(&LayersFile::new(model, schedule.blocks.clone(), place)).into_bytes()
+    LayersFile::new(model, schedule.blocks.clone(), place).to_bytes()
 }
 
 /// The limits that a variant needs beyond those of the least device.

@@ -1,9 +1,10 @@
 //! The known answers that a plan carries.
 
 use itertools::Itertools;
+use oneplan_compute::Evaluator;
+use oneplan_compute::numeric::Arithmetic;
 use oneplan_format::{Plan, Probe};
-use oneplan_layers::numeric::Arithmetic;
-use oneplan_layers::{Attention, Condition, Evaluator, Feed, Kind, Model, Test};
+use oneplan_layers::{Attention, Condition, Feed, Kind, Model, Test};
 
 use crate::error::{Code, Error, Result};
 use crate::schedule::Variant;

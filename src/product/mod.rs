@@ -4,7 +4,7 @@ mod fast;
 mod panels;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
-use oneplan_layers::numeric::{Arithmetic, Floats, Matrix, Rows, Tile};
+use oneplan_compute::numeric::{Arithmetic, Floats, Matrix, Rows, Tile};
 pub use panels::Panels;
 
 /// The product of an `m` by `k` and a `k` by `n` matrix, in row-major order. Any strides will do.

@@ -23,9 +23,10 @@ use std::{fmt, io};
 
 use bytes::Bytes;
 use ndarray::{Array2, ArrayView2};
+use oneplan_compute::Evaluator;
+use oneplan_compute::numeric::Arithmetic;
 use oneplan_format::{Call, Plan};
-use oneplan_layers::numeric::Arithmetic;
-use oneplan_layers::{Evaluator, Model};
+use oneplan_layers::Model;
 use rayon::prelude::*;
 
 use self::calibrate::Calibration;

@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use half::f16;
 use ndarray::{ArrayView2, Axis, aview2, s};
-use oneplan_layers::numeric::vectorised;
+use oneplan_compute::numeric::vectorised;
 use rayon::prelude::*;
 
 use super::encoding::{Codes, Encoding, Packed, largest};

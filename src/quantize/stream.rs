@@ -1,7 +1,8 @@
 //! Many cases on their way through a model whose weights can change between layers.
 
 use ndarray::ArrayView2;
-use oneplan_layers::{Evaluator, Feed, LayerId, Model, Results};
+use oneplan_compute::{Evaluator, Results};
+use oneplan_layers::{Feed, LayerId, Model};
 use rayon::prelude::*;
 
 use super::ARITHMETIC;

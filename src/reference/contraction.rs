@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use ndarray::{ArrayViewD, ArrayViewMutD, Axis, Ix2};
-use oneplan_layers::numeric::Arithmetic;
+use oneplan_compute::numeric::Arithmetic;
 use oneplan_layers::tensor::{Array, Tensor};
 
 use super::layout::{array, broadcast, broadcast_shape, copied, reshaped};

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use ndarray::{Axis, Zip};
-use oneplan_layers::numeric::{rows, vectorised};
+use oneplan_compute::numeric::{rows, vectorised};
 use oneplan_layers::scalar::{Binary, Unary};
 use oneplan_layers::tensor::{Array, Dtype, Tensor};
 

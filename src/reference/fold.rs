@@ -1,6 +1,6 @@
 //! Does once whatever does not depend on a graph's inputs.
 
-use oneplan_layers::numeric::Arithmetic;
+use oneplan_compute::numeric::Arithmetic;
 use oneplan_layers::tensor::{Stored, Tensor};
 
 use super::apply;

@@ -1,6 +1,6 @@
 //! Runs a whole graph.
 
-use oneplan_layers::numeric::Arithmetic;
+use oneplan_compute::numeric::Arithmetic;
 use oneplan_layers::tensor::Tensor;
 
 use super::apply;

@@ -14,7 +14,7 @@ mod reduction;
 mod values;
 mod views;
 
-use oneplan_layers::numeric::Arithmetic;
+use oneplan_compute::numeric::Arithmetic;
 use oneplan_layers::tensor::Tensor;
 
 use crate::graph::{Op, limits};

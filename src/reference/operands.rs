@@ -1,7 +1,7 @@
 //! What an operator is given, and how it fails.
 
 use itertools::Itertools;
-use oneplan_layers::numeric::Arithmetic;
+use oneplan_compute::numeric::Arithmetic;
 use oneplan_layers::tensor::{Array, Tensor};
 
 use crate::error::Code;

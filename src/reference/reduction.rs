@@ -1,7 +1,7 @@
 //! Operators that combine the elements along some axes.
 
 use ndarray::Axis;
-use oneplan_layers::numeric::{rows, vectorised};
+use oneplan_compute::numeric::{rows, vectorised};
 use oneplan_layers::scalar::Binary;
 use oneplan_layers::tensor::{Array, Dtype, Tensor};
 

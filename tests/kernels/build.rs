@@ -3,14 +3,15 @@
 use fastrand::Rng;
 use oneplan::emit::{Artifacts, emit};
 use oneplan::schedule::{Options, schedule};
+use oneplan_compute::Evaluator;
+use oneplan_compute::numeric::Arithmetic;
 use oneplan_format::{Call, File, Plan};
-use oneplan_layers::numeric::Arithmetic;
 use oneplan_layers::size::Size;
 use oneplan_layers::tensor::{Dtype, Place, Stored, Tensor};
 use oneplan_layers::weight::Weight;
 use oneplan_layers::{
-    Attention, BATCH, Condition, Dim, Evaluator, Formula, Function, Hidden, Ids, Input, InputId,
-    Kind, Layer, LayerId, Map, MapWeight, Mask, Model, Output, Test,
+    Attention, BATCH, Condition, Dim, Formula, Function, Hidden, Ids, Input, InputId, Kind, Layer,
+    LayerId, Map, MapWeight, Mask, Model, Output, Test,
 };
 
 use crate::common::translate::translate;

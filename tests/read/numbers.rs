@@ -5,7 +5,7 @@ use ndarray::{Array2, s};
 use oneplan::graph::slice_range;
 use oneplan::product::{Panels, matmul};
 use oneplan::reference::Interpreter;
-use oneplan_layers::numeric::{Arithmetic, rows};
+use oneplan_compute::numeric::{Arithmetic, rows};
 use oneplan_layers::tensor::{Dtype, Tensor};
 
 use crate::common::{assert_close, sketch};

@@ -2,9 +2,10 @@
 
 use fastrand::Rng;
 use oneplan::reference::Interpreter;
-use oneplan_layers::numeric::Arithmetic;
+use oneplan_compute::Evaluator;
+use oneplan_compute::numeric::Arithmetic;
+use oneplan_layers::Model;
 use oneplan_layers::tensor::{Dtype, Tensor};
-use oneplan_layers::{Evaluator, Model};
 
 use crate::sketch::graph;
 use crate::{common, recognise};

@@ -18,9 +18,10 @@ use std::path::Path;
 
 use oneplan::graph::Graph;
 use oneplan::reference::Interpreter;
-use oneplan_layers::numeric::Arithmetic;
+use oneplan_compute::Evaluator;
+use oneplan_compute::numeric::Arithmetic;
+use oneplan_layers::Model;
 use oneplan_layers::tensor::Tensor;
-use oneplan_layers::{Evaluator, Model};
 
 fn recognise(graph: &Graph) -> oneplan::Result<Model> {
     let bounds = BTreeMap::from([("slots".to_owned(), 5)]);

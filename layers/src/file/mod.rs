@@ -1,7 +1,8 @@
-//! The layers file of a plan: a [`Model`] as JSON, whose weights stay in the plan's other files.
+//! The layers file of a plan: a [`Model`] whose weights stay in the plan's other files.
 //!
-//! Users store these files, and their JSON follows the names of this crate's types. A field that
-//! is added needs a default, and one that is renamed needs its old name for serde.
+//! After [`MAGIC`] and a version byte comes postcard's encoding of this crate's types, which goes
+//! by the order of their fields and variants. Users store these files. So a new variant goes last,
+//! and any other change needs a new version, with a migration from the old one.
 
 mod weight;
 
@@ -11,13 +12,16 @@ use crate::map::LayerId;
 use crate::model::{Layer, Model};
 use crate::tensor::{Place, Stored};
 
-/// The newest version of the file.
-const FORMAT: u32 = 1;
+/// Its zero tells Git that the file is not text.
+pub const MAGIC: &[u8] = b"oneplan layers\0";
+const VERSION: u8 = 1;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("its layers file is damaged, or of a later release: {0}")]
-    Unreadable(String),
+    #[error("its layers file is not one that oneplan wrote")]
+    Unreadable,
+    #[error("its layers file is of a later release than this player")]
+    Later,
     #[error("its layers read past the end of its files")]
     OutsideFiles,
     #[error("its layers have other inputs or outputs than it states")]
@@ -26,11 +30,10 @@ pub enum Error {
 
 #[derive(Serialize, Deserialize)]
 pub struct LayersFile {
-    format: u32,
     /// The layers whose matrix is [quantized](crate::weight::Weight::quantized), each with the size of its
     /// blocks. Finding that takes a pass over all the matrix's elements.
     blocks: Vec<(LayerId, [usize; 2])>,
-    pub(crate) model: Model,
+    model: Model,
 }
 
 impl LayersFile {
@@ -46,27 +49,32 @@ impl LayersFile {
         for (_, weight) in model.layers.iter_mut().flat_map(|it| it.kind.describe_mut().weights) {
             *weight = weight.with_stored(&|stored| placed(stored).into());
         }
-        Self { format: FORMAT, blocks, model }
+        Self { blocks, model }
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        postcard::to_extend(self, [MAGIC, &[VERSION]].concat()).expect("every list has a length")
     }
 
     /// A tensor that has a place comes back without its bytes.
-    pub(crate) fn parse(json: &[u8]) -> Result<Self, Error> {
-        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
-        let file: Self =
-            serde_json::from_slice(json).map_err(|error| Error::Unreadable(error.to_string()))?;
-        if file.format > FORMAT {
-            return Err(Error::Unreadable(format!("it has format {}", file.format)));
-        }
+    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        let file: Self = match bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first) {
+            Some((&VERSION, body)) => postcard::from_bytes(body).map_err(|_| Error::Unreadable)?,
+            Some((&version, _)) if version > VERSION => return Err(Error::Later),
+            _ => return Err(Error::Unreadable),
+        };
         let follows_operands = |(id, layer): (LayerId, &Layer)| {
             layer.kind.operands().into_iter().all(|operand| operand < id)
         };
-        if !file.model.layers.iter().enumerate().all(follows_operands) {
-            return Err(Error::Unreadable("a layer reads a later one".into()));
-        }
-        Ok(file)
+        let is_ordered = file.model.layers.iter().enumerate().all(follows_operands);
+        is_ordered.then_some(file).ok_or(Error::Unreadable)
     }
 
-    pub(crate) fn block(&self, layer: LayerId) -> Option<[usize; 2]> {
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    pub fn block(&self, layer: LayerId) -> Option<[usize; 2]> {
         self.blocks.iter().find(|(id, _)| *id == layer).map(|(_, block)| *block)
     }
 }

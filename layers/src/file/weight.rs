@@ -1,4 +1,4 @@
-//! A weight as JSON: the steps of its recipe in a flat list, each after its operands.
+//! A weight in the file: the steps of its recipe in a flat list, each after its operands.
 
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};

@@ -47,7 +47,8 @@ impl Weight {
         self.numbers(Pick::Run(run)).floats()
     }
 
-    pub(super) fn ints(&self) -> Vec<i64> {
+    /// The elements in row-major order, as integers.
+    pub fn ints(&self) -> Vec<i64> {
         self.numbers(Pick::Run(0..self.element_count())).ints()
     }
 

@@ -4,7 +4,6 @@
 //! it on the CPU, and a kernel can follow it on the GPU when the plan loads.
 
 mod evaluate;
-mod narrow;
 mod quantized;
 mod substitute;
 #[cfg(test)]
@@ -14,6 +13,7 @@ mod walk;
 use std::sync::Arc;
 
 pub use quantized::{Quantized, gcd};
+pub use walk::walk;
 
 use crate::scalar::{Binary, Unary};
 use crate::tensor::{Dtype, Stored};
@@ -118,6 +118,16 @@ impl Weight {
         let axes: Vec<_> = other.axes().into_iter().rev().collect();
         let turned = other.view(0, &axes);
         self.shape.len() == 2 && self.shape == turned.shape && self.floats() == turned.floats()
+    }
+
+    /// Whether it only rearranges a tensor of 16-bit floats.
+    pub fn is_stored_as_half(&self) -> bool {
+        match &*self.recipe {
+            Recipe::Stored(stored) => stored.dtype == Dtype::F16,
+            Recipe::View { source, .. } | Recipe::Cast(source) => source.is_stored_as_half(),
+            Recipe::Gather { table, .. } => table.is_stored_as_half(),
+            _ => false,
+        }
     }
 
     pub fn identity(&self) -> Identity {

@@ -53,7 +53,7 @@ impl Weight {
     }
 
     /// As [`Weight::quantized`], given the block that it found.
-    pub(crate) fn quantized_in(&self, block: [usize; 2]) -> Option<Quantized> {
+    pub fn quantized_in(&self, block: [usize; 2]) -> Option<Quantized> {
         let &[rows, columns] = &self.shape[..] else { return None };
         let Product { codes, range, zero, factors } = Product::of(self)?;
         let corners = [

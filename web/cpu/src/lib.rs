@@ -7,8 +7,8 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use oneplan_compute::{Loader, Program, Runner, Scratch};
 use oneplan_format::HEADER_WORDS;
-use oneplan_layers::cpu::{Loader, Program, Runner, Scratch};
 use oneplan_layers::file::Error;
 use oneplan_layers::tensor::Place;
 

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use itertools::izip;
+use oneplan_layers::scalar::{Binary, Unary};
+use oneplan_layers::{Formula, Function, Map, MapWeight};
 
-use super::step::{Given, Ready};
-use crate::map::{Formula, Function, Map, MapWeight};
 use crate::numeric::{Floats, Tile, rows, vectorised};
-use crate::scalar::{Binary, Unary};
+use crate::step::{Given, Ready};
 
 pub fn apply(map: &Map, weights: &[Arc<Ready>], given: Given, tile: &mut Tile, spare: &mut Floats) {
     let spare = spare.room(spare_rows(&map.formula) * tile.columns().len());

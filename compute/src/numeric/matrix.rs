@@ -1,9 +1,10 @@
 //! The right operand of many products, laid out once in strips.
 
+use oneplan_layers::weight::{Quantized, Weight};
+
 use super::narrow::Narrow;
 use super::product::{Product, strip_width};
-use super::{Arithmetic, Floats, Rows, Tile};
-use crate::weight::{Quantized, Weight};
+use super::{Arithmetic, Floats, Rows, Tile, bits};
 
 pub struct Matrix {
     depth: usize,
@@ -19,7 +20,7 @@ impl Matrix {
     /// Keeps a weight of 16-bit floats in 16 bits.
     pub fn of(weight: &Weight) -> Self {
         let (depth, width) = (weight.shape[0], weight.shape[1]);
-        if let Some(halves) = weight.halves() {
+        if let Some(halves) = bits::halves(weight) {
             return Self { depth, elements: Elements::Narrow(Narrow::halves(&halves, width)) };
         }
         Self::of_floats(Rows::dense(&weight.floats(), width), depth)

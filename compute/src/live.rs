@@ -3,11 +3,10 @@
 //! Padding that is hidden from every query and left out of every mean reaches no output. Nor is
 //! a kept result computed again while the inputs that it depends on stay the same.
 
-use super::attention::Sight;
-use super::program::Program;
-use crate::describe::Access;
-use crate::feed::Feed;
-use crate::map::LayerId;
+use oneplan_layers::{Access, Feed, LayerId};
+
+use crate::attention::Sight;
+use crate::program::Program;
 
 #[derive(Default)]
 pub struct Live {

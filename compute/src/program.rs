@@ -1,31 +1,23 @@
 //! A model made ready for many calls: its weights laid out, and a home for each result.
 
-use std::sync::Arc;
+use oneplan_layers::{BATCH, Dim, Input, LayerId, Model, Output};
 
-use bytes::Bytes;
-
-use super::step::{Ready, Step};
-use crate::describe::WeightUse;
-use crate::file::{Error, LayersFile};
-use crate::map::LayerId;
-use crate::model::{BATCH, Dim, Input, Model, Output};
-use crate::tensor::{Place, Stored};
-use crate::weight::Weight;
+use crate::step::Step;
 
 /// Enough rows to pay for reading the weights, and few enough for results to stay in the cache.
 const PIECE_ROWS: usize = 256;
 
 pub struct Program {
-    pub(super) dims: Vec<Dim>,
-    pub(super) inputs: Vec<Input>,
-    pub(super) outputs: Vec<Output>,
-    pub(super) steps: Vec<Step>,
-    pub(super) homes: Vec<Home>,
+    pub(crate) dims: Vec<Dim>,
+    pub(crate) inputs: Vec<Input>,
+    pub(crate) outputs: Vec<Output>,
+    pub(crate) steps: Vec<Step>,
+    pub(crate) homes: Vec<Home>,
     weight_bytes: usize,
 }
 
 /// When a step runs, and where its result lies.
-pub(super) struct Home {
+pub(crate) struct Home {
     /// The first step of its wave. No step reads another of its own wave or shares its slot, so
     /// a wave's tasks may all run together, once the waves before it have finished.
     pub wave: LayerId,
@@ -37,6 +29,12 @@ pub(super) struct Home {
 }
 
 impl Program {
+    pub(crate) fn new(model: &Model, steps: Vec<Step>, weight_bytes: usize) -> Self {
+        let (dims, inputs, outputs) =
+            (model.dims.clone(), model.inputs.clone(), model.outputs.clone());
+        Self { dims, inputs, outputs, steps, homes: homes(model), weight_bytes }
+    }
+
     pub fn dims(&self) -> &[Dim] {
         &self.dims
     }
@@ -58,56 +56,6 @@ impl Program {
 
     pub fn weight_bytes(&self) -> usize {
         self.weight_bytes
-    }
-}
-
-/// Makes a [`Program`] a layer at a time, so that a page stays responsive meanwhile.
-pub struct Loader {
-    file: LayersFile,
-    steps: Vec<Step>,
-    /// Layers may share a weight, which is then laid out once.
-    ready: Vec<(WeightUse, Weight, Arc<Ready>)>,
-}
-
-impl Loader {
-    /// Takes the contents of a plan's layers file.
-    pub fn new(layers: &[u8]) -> Result<Self, Error> {
-        Ok(Self { file: LayersFile::parse(layers)?, steps: Vec::new(), ready: Vec::new() })
-    }
-
-    /// Lays out the weights of one more layer, and says whether there was one. `read` gives so
-    /// many bytes from a place in the plan's files, if they reach that far.
-    pub fn advance(&mut self, read: &dyn Fn(Place, usize) -> Option<Bytes>) -> Result<bool, Error> {
-        let id = self.steps.len();
-        let Some(layer) = self.file.model.layers.get(id) else { return Ok(false) };
-        let fetch = |stored: &Stored| {
-            let Some(place) = stored.place else { return Ok(stored.clone().into()) };
-            let bytes = read(place, stored.byte_count()).ok_or(Error::OutsideFiles)?;
-            Ok(Stored { bytes, ..stored.clone() }.into())
-        };
-        let mut weights = Vec::new();
-        for (usage, weight) in layer.kind.describe().weights {
-            let earlier = self.ready.iter().position(|it| it.0 == usage && it.1 == *weight);
-            if earlier.is_none() {
-                let ready =
-                    Ready::new(usage, &weight.try_with_stored(&fetch)?, self.file.block(id));
-                self.ready.push((usage, weight.clone(), ready.into()));
-            }
-            weights.push(self.ready[earlier.unwrap_or(self.ready.len() - 1)].2.clone());
-        }
-        self.steps.push(Step::new(layer.clone(), weights));
-        Ok(true)
-    }
-
-    /// # Panics
-    ///
-    /// If [`Loader::advance`] has layers left.
-    pub fn finish(self) -> Program {
-        let Self { file: LayersFile { model, .. }, steps, ready } = self;
-        assert_eq!(steps.len(), model.layers.len(), "every layer is loaded");
-        let (homes, weight_bytes) = (homes(&model), ready.iter().map(|it| it.2.size()).sum());
-        let Model { dims, inputs, outputs, .. } = model;
-        Program { dims, inputs, outputs, steps, homes, weight_bytes }
     }
 }
 

@@ -4,9 +4,10 @@
 //! gives a vector of each of those rows by a shift and a mask.
 
 use fearless_simd::{Level, dispatch, prelude::*};
+use oneplan_layers::weight::Quantized;
 
+use super::bits::unsigned_codes;
 use super::product::{WIDEST_STRIP, load, strip_width};
-use crate::weight::Quantized;
 
 pub struct Narrow {
     bits: usize,
@@ -43,7 +44,7 @@ impl Narrow {
             least: *least as i32,
         };
         let bits = quantized.bits();
-        let words = words(&quantized.unsigned_codes(), codes.shape[1], bits);
+        let words = words(&unsigned_codes(quantized), codes.shape[1], bits);
         Self { bits, words, blocks: Some(blocks) }
     }
 

@@ -1,5 +1,6 @@
 //! The arithmetic of the CPU, on whatever vectors it has.
 
+mod bits;
 mod floats;
 mod matrix;
 mod narrow;

@@ -8,16 +8,15 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 
-use super::live::Live;
-use super::program::Program;
-use super::step::{Given, Scratch};
-use super::tasks::Tiling;
-use crate::feed::Feed;
-use crate::file::Error;
-use crate::map::LayerId;
-use crate::model::{Dim, Input};
+use oneplan_layers::file::Error;
+use oneplan_layers::size::Size;
+use oneplan_layers::{Dim, Feed, Input, LayerId};
+
+use crate::live::Live;
 use crate::numeric::{Arithmetic, Floats, Rows, Tile};
-use crate::size::Size;
+use crate::program::Program;
+use crate::step::{Given, Scratch};
+use crate::tasks::Tiling;
 
 /// A wave lasts microseconds, far less than a sleeping thread takes to wake.
 const SPINS: usize = 1 << 12;

@@ -3,12 +3,11 @@
 use std::ops::Range;
 
 use itertools::izip;
+use oneplan_layers::{Attention, Feed, Hidden, Mask};
 
-use super::step::Given;
-use crate::feed::Feed;
-use crate::model::{Attention, Hidden, Mask};
 use crate::numeric::product::{BAND, Product, strip_width};
 use crate::numeric::{Arithmetic, Floats, Rows, Tile, in_strips, rows, vectorised};
+use crate::step::Given;
 
 /// The queries whose scores are in the cache together.
 const QUERIES: usize = 2 * BAND;

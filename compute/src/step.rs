@@ -3,16 +3,13 @@
 use std::sync::Arc;
 
 use itertools::izip;
+use oneplan_layers::size::Size;
+use oneplan_layers::weight::Weight;
+use oneplan_layers::{Feed, Kind, Layer, LayerId, Operand, WeightUse};
 
-use super::{attention, formula};
-use crate::describe::{Operand, WeightUse};
-use crate::feed::Feed;
-use crate::map::LayerId;
-use crate::model::{Kind, Layer};
 use crate::numeric::product::strip_width;
 use crate::numeric::{Arithmetic, Floats, Matrix, Rows, Tile, rows, vectorised};
-use crate::size::Size;
-use crate::weight::Weight;
+use crate::{attention, formula};
 
 pub struct Step {
     /// Its own weights are never read, and may lack their bytes.

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::step::Step;
 use crate::numeric::product::BAND;
+use crate::step::Step;
 
 /// The most multiplications in a task: about a millisecond of WebAssembly.
 const MOST_WORK: usize = 1 << 24;

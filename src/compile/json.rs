@@ -1,15 +1,13 @@
-//! Spells JSON compactly, yet with a line per item, so that a change reads well in a diff.
+//! Spells a plan compactly, yet with a line per item, so that a change reads well in a diff.
 
 use itertools::Itertools;
-use serde::Serialize;
+use oneplan_format::Plan;
 use serde_json::Value;
 
 const WIDTH: usize = 160;
 
-/// Going through text keeps each `f32` in its shortest spelling.
-pub fn spell(value: &impl Serialize) -> String {
-    let text = serde_json::to_string(value).expect("its keys are strings");
-    lines(&serde_json::from_str(&text).expect("serde_json reads what it writes")) + "\n"
+pub fn spell(plan: &Plan) -> String {
+    lines(&plan.to_json()) + "\n"
 }
 
 fn lines(value: &Value) -> String {

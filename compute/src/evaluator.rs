@@ -1,15 +1,14 @@
 //! Takes a model's layers one at a time, for a compiler that looks at each result or changes
-//! weights on the way. The arithmetic is that of the [CPU player](crate::cpu).
+//! weights on the way.
 
 use std::sync::{Arc, OnceLock};
 
 use ndarray::Array2;
+use oneplan_layers::{Feed, LayerId, Model, Output};
 
-use crate::cpu::{Given, Ready, Scratch, Step, Tiling};
-use crate::feed::Feed;
-use crate::map::LayerId;
-use crate::model::{Model, Output};
 use crate::numeric::{Arithmetic, Rows, Tile};
+use crate::step::{Given, Ready, Scratch, Step};
+use crate::tasks::Tiling;
 
 /// The result of each layer that has run, and that a later layer or an output still needs.
 pub type Results = Vec<Option<Array2<f32>>>;
