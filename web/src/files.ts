@@ -115,7 +115,7 @@ export function fetcher({ plan, url }: Bundle, options: FileOptions) {
     const { path, size } = file;
     if (!staysInItsFolder(path)) badPlan(`${path} is outside the plan's folder`);
     total += size;
-    return path.endsWith(".wgsl") || file == plan.layers
+    return path.endsWith(".wgsl")
       ? (await obtain(url, path, options, report)).filter((byte) => byte != CARRIAGE_RETURN)
       : obtain(url, path, options, report, size);
   };
