@@ -6,7 +6,7 @@ use itertools::izip;
 use oneplan_layers::{Attention, Feed, Hidden, Mask};
 
 use crate::numeric::product::{BAND, Product, strip_width};
-use crate::numeric::{Arithmetic, Floats, Rows, Tile, in_strips, rows, vectorised};
+use crate::numeric::{Arithmetic, Floats, Rows, Tile, rows, strips, vectorised};
 use crate::step::Given;
 
 /// The queries whose scores are in the cache together.
@@ -61,8 +61,8 @@ pub fn attend(attention: &Attention, given: Given, tile: &mut Tile, scratch: &mu
             let head = Head {
                 arithmetic,
                 query: query.columns(compared.clone()),
-                keys: transposed(key.columns(compared), &sight.rows, &mut scratch.keys),
-                values: in_strips(
+                keys: strips::of_columns(key.columns(compared), &sight.rows, &mut scratch.keys),
+                values: strips::of_rows(
                     value.columns(read.clone()),
                     sight.rows.iter().copied(),
                     &mut scratch.values,
@@ -175,23 +175,6 @@ pub fn softmax(scores: &mut [f32]) {
         #[inline(always)]
         || rows::softmax(scores),
     );
-}
-
-/// Some rows of a matrix as the columns of strips. The last strip's spare columns are zeros.
-fn transposed<'a>(matrix: Rows, rows: &[usize], floats: &'a mut Floats) -> &'a [f32] {
-    let (width, length) = (strip_width(), strip_width() * matrix.width());
-    let strips = floats.room(rows.len().div_ceil(width) * length);
-    for (rows, strip) in rows.chunks(width).zip(strips.chunks_mut(length)) {
-        if rows.len() < width {
-            strip.fill(0.0);
-        }
-        for (column, &row) in rows.iter().enumerate() {
-            for (term, &element) in matrix.row(row).iter().enumerate() {
-                strip[term * width + column] = element;
-            }
-        }
-    }
-    strips
 }
 
 fn nth(run: usize, length: usize) -> Range<usize> {

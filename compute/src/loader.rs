@@ -25,6 +25,20 @@ impl Loader {
         Ok(Self { file: LayersFile::parse(layers)?, steps: Vec::new(), ready: Vec::new() })
     }
 
+    /// About how many bytes the weights will take.
+    pub fn expected_bytes(&self) -> usize {
+        let mut places = Vec::new();
+        let weights = self.file.model().layers.iter().flat_map(|layer| layer.kind.weights());
+        let mut bytes = 0;
+        for stored in weights.flat_map(Weight::stored) {
+            if !places.contains(&stored.place) {
+                places.push(stored.place);
+                bytes += stored.byte_count();
+            }
+        }
+        bytes
+    }
+
     /// Lays out the weights of one more layer, and says whether there was one. `read` gives so
     /// many bytes from a place in the plan's files, if they reach that far.
     pub fn advance(&mut self, read: &dyn Fn(Place, usize) -> Option<Bytes>) -> Result<bool, Error> {

@@ -1,10 +1,11 @@
 //! The right operand of many products, laid out once in strips.
 
-use oneplan_layers::weight::{Quantized, Weight};
+use oneplan_layers::tensor::{Dtype, Stored};
+use oneplan_layers::weight::{Quantized, Recipe, ViewAxis, Weight};
 
 use super::narrow::Narrow;
 use super::product::{Product, strip_width};
-use super::{Arithmetic, Floats, Rows, Tile, bits};
+use super::{Arithmetic, Floats, Rows, Tile, bits, strips};
 
 pub struct Matrix {
     depth: usize,
@@ -23,7 +24,29 @@ impl Matrix {
         if let Some(halves) = bits::halves(weight) {
             return Self { depth, elements: Elements::Narrow(Narrow::halves(&halves, width)) };
         }
-        Self::of_floats(Rows::dense(&weight.floats(), width), depth)
+        Self::of_stored_floats(weight)
+            .unwrap_or_else(|| Self::of_floats(Rows::dense(&weight.floats(), width), depth))
+    }
+
+    /// Most weights are sliced or transposed floats, which need no decoded copy.
+    fn of_stored_floats(weight: &Weight) -> Option<Self> {
+        let (source, offset, [down, across]) = weight.as_slice()?;
+        let Recipe::Stored(stored @ Stored { dtype: Dtype::F32, .. }) = &*source.recipe else {
+            return None;
+        };
+        let floats = bytemuck::try_cast_slice(&stored.bytes).ok();
+        let floats = &floats.filter(|_| cfg!(target_endian = "little"))?[offset..];
+        let are_rows =
+            |outer: ViewAxis, inner: ViewAxis| inner.stride == 1 && outer.stride >= inner.size;
+        if are_rows(down, across) {
+            return Some(Self::of_floats(Rows::new(floats, down.stride, across.size), down.size));
+        }
+        are_rows(across, down).then(|| {
+            let (columns, mut strips) =
+                (Rows::new(floats, across.stride, down.size), Floats::default());
+            strips::of_columns(columns, &Vec::from_iter(0..across.size), &mut strips);
+            Self { depth: down.size, elements: Elements::Floats(strips) }
+        })
     }
 
     pub fn of_codes(quantized: &Quantized) -> Self {
@@ -33,7 +56,7 @@ impl Matrix {
 
     pub fn of_floats(rows: Rows, depth: usize) -> Self {
         let mut floats = Floats::default();
-        in_strips(rows, 0..depth, &mut floats);
+        strips::of_rows(rows, 0..depth, &mut floats);
         Self { depth, elements: Elements::Floats(floats) }
     }
 
@@ -64,8 +87,8 @@ impl Matrix {
                 }
                 Elements::Narrow(narrow) => {
                     let strip = scratch.room(length);
-                    narrow.widen(nth, strip);
-                    (&*strip, &[][..])
+                    let ahead = narrow.widen(nth, strip);
+                    (&*strip, &ahead[..ahead.len().min(length / 2)])
                 }
             };
             let bias = bias.map(|bias| &bias[columns.clone()]);
@@ -73,38 +96,4 @@ impl Matrix {
                 .write(&mut tile.part(0..picked.len(), columns));
         }
     }
-}
-
-/// Lays some rows of a matrix out in strips. The last strip's spare columns are zeros.
-pub fn in_strips<'a>(
-    matrix: Rows,
-    rows: impl ExactSizeIterator<Item = usize>,
-    floats: &'a mut Floats,
-) -> &'a [f32] {
-    fn of_width<const WIDTH: usize>(
-        matrix: Rows,
-        rows: impl ExactSizeIterator<Item = usize>,
-        strips: &mut [f32],
-    ) {
-        let (depth, lines) = (rows.len(), strips.as_chunks_mut::<WIDTH>().0);
-        for (term, row) in rows.enumerate() {
-            let (whole, rest) = matrix.row(row).as_chunks::<WIDTH>();
-            for (nth, line) in whole.iter().enumerate() {
-                lines[nth * depth + term] = *line;
-            }
-            if !rest.is_empty() {
-                let last = &mut lines[whole.len() * depth + term];
-                *last = [0.0; WIDTH];
-                last[..rest.len()].copy_from_slice(rest);
-            }
-        }
-    }
-    let strips = floats.room(rows.len() * matrix.width().next_multiple_of(strip_width()));
-    // A copy of a known length is a few moves, and any other is a call.
-    match strip_width() {
-        8 => of_width::<8>(matrix, rows, strips),
-        16 => of_width::<16>(matrix, rows, strips),
-        _ => of_width::<32>(matrix, rows, strips),
-    }
-    strips
 }

@@ -6,12 +6,12 @@ mod matrix;
 mod narrow;
 pub(crate) mod product;
 pub mod rows;
+pub(crate) mod strips;
 mod views;
 
 use fearless_simd::{Level, dispatch};
 pub use floats::Floats;
 pub use matrix::Matrix;
-pub(crate) use matrix::in_strips;
 pub use views::{Rows, Tile};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -53,16 +53,17 @@ impl Narrow {
         4 * (self.words.len() + tables.map(Vec::len).sum::<usize>())
     }
 
-    /// Writes the `nth` strip as floats.
-    pub fn widen(&self, nth: usize, strip: &mut [f32]) {
-        dispatch!(Level::new(), simd => self.widen_with(simd, nth, strip));
+    /// Writes the `nth` strip as floats, and gives the memory of the strips after it.
+    pub fn widen(&self, nth: usize, strip: &mut [f32]) -> &[f32] {
+        let length = (strip.len() / strip_width()).div_ceil(32 / self.bits) * strip_width();
+        let (words, later) = self.words[nth * length..].split_at(length);
+        dispatch!(Level::new(), simd => self.widen_with(simd, words, nth, strip));
+        bytemuck::cast_slice(later)
     }
 
     #[inline(always)]
-    fn widen_with<S: Simd>(&self, simd: S, nth: usize, strip: &mut [f32]) {
+    fn widen_with<S: Simd>(&self, simd: S, words: &[u32], nth: usize, strip: &mut [f32]) {
         let width = 2 * S::f32s::LEN;
-        let length = (strip.len() / width).div_ceil(32 / self.bits) * width;
-        let words = &self.words[nth * length..][..length];
         let Some(blocks) = &self.blocks else {
             return self.widen_rows(
                 simd,

@@ -12,8 +12,8 @@ use super::{Arithmetic, Rows, Tile};
 pub const WIDEST_STRIP: usize = 32;
 /// A multiple of the rows that go through the registers together, on any CPU.
 pub const BAND: usize = 12;
-/// The terms of a sum in one turn of the loop.
-const UNROLLED: usize = 4;
+/// While so many bands use one strip, the next is fetched. Memory is slow, so they share the work.
+const FETCHING_BANDS: usize = 4;
 
 /// The columns in a strip.
 pub fn strip_width() -> usize {
@@ -45,19 +45,27 @@ impl Product<'_> {
         });
     }
 
+    fn depth<S: Simd>(&self) -> usize {
+        self.strip.len() / (2 * S::f32s::LEN)
+    }
+
     /// Takes as many rows at a time as leave registers for the operands.
     #[inline(always)]
     fn bands<S: Simd, const FUSED: bool>(&self, simd: S, tile: &mut Tile) {
         let has_32_registers = S::f32s::LEN == 16 || cfg!(target_arch = "aarch64");
-        let (mut done, mut ahead) = (0, self.ahead);
+        // WebAssembly engines keep some of 16 registers for themselves.
+        let has_16 = !has_32_registers && !cfg!(target_family = "wasm");
+        let parts = self.ahead.chunks_exact(self.strip.len() / FETCHING_BANDS);
+        let (mut done, mut parts) = (0, parts.take(FETCHING_BANDS));
         while done < self.picked.len() {
+            let ahead = parts.next().unwrap_or(self.strip);
             done += match self.picked.len() - done {
-                12.. if has_32_registers => self.band::<S, FUSED, 12>(simd, done, &mut ahead, tile),
-                8.. if has_32_registers => self.band::<S, FUSED, 8>(simd, done, &mut ahead, tile),
-                6 | 7 | 9.. => self.band::<S, FUSED, 6>(simd, done, &mut ahead, tile),
-                4.. => self.band::<S, FUSED, 4>(simd, done, &mut ahead, tile),
-                2.. => self.band::<S, FUSED, 2>(simd, done, &mut ahead, tile),
-                _ => self.band::<S, FUSED, 1>(simd, done, &mut ahead, tile),
+                12.. if has_32_registers => self.band::<S, FUSED, 12>(simd, done, ahead, tile),
+                8.. if has_32_registers => self.band::<S, FUSED, 8>(simd, done, ahead, tile),
+                6 | 7 | 9.. if has_16 => self.band::<S, FUSED, 6>(simd, done, ahead, tile),
+                4.. => self.band::<S, FUSED, 4>(simd, done, ahead, tile),
+                2.. => self.band::<S, FUSED, 2>(simd, done, ahead, tile),
+                _ => self.band::<S, FUSED, 1>(simd, done, ahead, tile),
             };
         }
     }
@@ -68,7 +76,7 @@ impl Product<'_> {
         &self,
         simd: S,
         first: usize,
-        ahead: &mut &[f32],
+        ahead: &[f32],
         tile: &mut Tile,
     ) -> usize {
         simd.vectorize(
@@ -76,7 +84,7 @@ impl Product<'_> {
             || {
                 let mut rows = [&[][..]; HEIGHT];
                 for (row, &picked) in rows.iter_mut().zip(&self.picked[first..][..HEIGHT]) {
-                    *row = self.left.row(picked);
+                    *row = &self.left.row(picked)[..self.depth::<S>()];
                 }
                 let sums = sums::<S, FUSED, HEIGHT>(simd, rows, self.strip, ahead);
                 for (nth, sums) in sums.into_iter().enumerate() {
@@ -88,49 +96,28 @@ impl Product<'_> {
     }
 }
 
+/// Unrolling this loop makes WebAssembly engines spill their sums to memory.
 #[inline(always)]
 fn sums<S: Simd, const FUSED: bool, const HEIGHT: usize>(
     simd: S,
     rows: [&[f32]; HEIGHT],
     strip: &[f32],
-    ahead: &mut &[f32],
+    ahead: &[f32],
 ) -> [[S::f32s; 2]; HEIGHT] {
-    let width = 2 * S::f32s::LEN;
-    let (depth, turns) = (strip.len() / width, strip.len() / width / UNROLLED);
     let mut sums = [[S::f32s::splat(simd, 0.0); 2]; HEIGHT];
-    let mut chunked = [&[][..]; HEIGHT];
-    for (chunked, row) in chunked.iter_mut().zip(rows) {
-        *chunked = &row.as_chunks::<UNROLLED>().0[..turns];
-    }
-    for (turn, lines) in (0..turns).zip(strip.chunks_exact(UNROLLED * width)) {
-        prefetch(ahead, width);
-        for term in 0..UNROLLED {
-            add::<S, FUSED, HEIGHT>(simd, &mut sums, &lines[term * width..], |nth| {
-                chunked[nth][turn][term]
-            });
+    let width = 2 * S::f32s::LEN;
+    let (lines, ahead) = (strip.chunks_exact(width), ahead.chunks_exact(width / FETCHING_BANDS));
+    for ((term, line), ahead) in (0..rows[0].len()).zip(lines).zip(ahead) {
+        prefetch(&ahead[0]);
+        let line = load(simd, line);
+        for (sums, row) in sums.iter_mut().zip(&rows) {
+            let factor = S::f32s::splat(simd, row[term]);
+            for (sum, terms) in sums.iter_mut().zip(line) {
+                *sum = if FUSED { factor.mul_add(terms, *sum) } else { *sum + factor * terms };
+            }
         }
-    }
-    for term in turns * UNROLLED..depth {
-        add::<S, FUSED, HEIGHT>(simd, &mut sums, &strip[term * width..], |nth| rows[nth][term]);
     }
     sums
-}
-
-/// Adds one line of a strip to the sums of each row, times that row's factor.
-#[inline(always)]
-fn add<S: Simd, const FUSED: bool, const HEIGHT: usize>(
-    simd: S,
-    sums: &mut [[S::f32s; 2]; HEIGHT],
-    line: &[f32],
-    factor: impl Fn(usize) -> f32,
-) {
-    let line = load(simd, line);
-    for (nth, sums) in sums.iter_mut().enumerate() {
-        let factor = S::f32s::splat(simd, factor(nth));
-        for (sum, terms) in sums.iter_mut().zip(line) {
-            *sum = if FUSED { factor.mul_add(terms, *sum) } else { *sum + factor * terms };
-        }
-    }
 }
 
 #[inline(always)]
@@ -164,19 +151,17 @@ fn store_partly(low: &[f32], high: &[f32], bias: Option<&[f32]>, row: &mut [f32]
     row.iter_mut().zip(bias.unwrap_or_default()).for_each(|(sum, bias)| *sum += bias);
 }
 
-/// Asks for the next `count` floats to be brought into the cache, where a CPU can be asked.
+/// Brings a line of memory into the cache. Where a CPU cannot be asked to, reading it will do.
 #[inline(always)]
-fn prefetch(ahead: &mut &[f32], count: usize) {
-    if cfg!(target_arch = "x86_64")
-        && let Some(next) = ahead.split_off(..count)
-    {
-        for _line in next.chunks(super::Floats::LINE) {
-            #[cfg(target_arch = "x86_64")]
-            // SAFETY: every x86-64 CPU has SSE, and a prefetch changes no memory.
-            unsafe {
-                use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-                _mm_prefetch::<_MM_HINT_T1>(_line.as_ptr().cast());
-            }
+fn prefetch(float: &f32) {
+    // SAFETY: every x86-64 CPU has SSE, and a reference can be read.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(float).cast());
         }
+        #[cfg(not(target_arch = "x86_64"))]
+        std::ptr::read_volatile(float);
     }
 }

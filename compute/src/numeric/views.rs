@@ -13,9 +13,9 @@ pub struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    /// Each row takes `pitch` elements, of which the first `width` count.
+    /// Each row takes `pitch` elements, of which the first `width` count. The last may end there.
     pub fn new(elements: &'a [f32], pitch: usize, width: usize) -> Self {
-        Self { elements, count: elements.len() / pitch, pitch, width }
+        Self { elements, count: (elements.len() + pitch - width) / pitch, pitch, width }
     }
 
     pub fn dense(elements: &'a [f32], width: usize) -> Self {

@@ -113,6 +113,28 @@ impl Weight {
         Self::new(shape, self.dtype, Recipe::View { source: self.clone(), offset, axes })
     }
 
+    /// A matrix as a source, an offset, and the two axes that walk it.
+    pub fn as_slice(&self) -> Option<(&Self, usize, [ViewAxis; 2])> {
+        let &[rows, columns] = &self.shape[..] else { return None };
+        let slice = |source, offset, down, stride| {
+            Some((
+                source,
+                offset,
+                [ViewAxis { size: rows, stride: down }, ViewAxis { size: columns, stride }],
+            ))
+        };
+        let Recipe::View { source, offset, axes } = &*self.recipe else {
+            return slice(self, 0, columns, 1);
+        };
+        match axes[..] {
+            [only] => slice(source, *offset, columns * only.stride, only.stride),
+            [down, across] if across.size == columns => {
+                slice(source, *offset, down.stride, across.stride)
+            }
+            _ => None,
+        }
+    }
+
     /// Whether both are matrices of floats, and the rows of one are the columns of the other.
     pub fn is_transpose_of(&self, other: &Self) -> bool {
         let axes: Vec<_> = other.axes().into_iter().rev().collect();

@@ -7,7 +7,7 @@ use oneplan_layers::size::Size;
 use oneplan_layers::weight::{ViewAxis, Weight};
 
 use super::packer::Packer;
-use super::recipe::{as_slice, follow};
+use super::recipe::follow;
 use crate::schedule::job::{Grid, Job};
 use crate::schedule::kernel::{Argument, Format, Kernel, Load, Matrix, Packing};
 use crate::schedule::options::BINDING_BYTES;
@@ -67,7 +67,7 @@ impl Packer<'_> {
 fn merged(left: Part, right: Part) -> Result<Part, (Part, Part)> {
     let join = || {
         let (a, b) = (left.0.as_ref()?, right.0.as_ref()?);
-        let ((source, offset, [down, across]), next) = (as_slice(a)?, as_slice(b)?);
+        let ((source, offset, [down, across]), next) = (a.as_slice()?, b.as_slice()?);
         let follows = Arc::ptr_eq(&source.recipe, &next.0.recipe)
             && (a.shape[1], b.shape[1]) == (left.1, right.1)
             && next.1 == offset + across.size * across.stride

@@ -17,33 +17,11 @@ const MOST_INSTRUCTIONS: usize = 96;
 pub fn follow(matrix: &Weight, staging: &mut Staging) -> Vec<RecipeOp> {
     let mut code = Code { instructions: Vec::new(), staging };
     // Plain, sliced and transposed matrices all come out in one shape, and so share a kernel.
-    match as_slice(matrix) {
+    match matrix.as_slice() {
         Some((source, offset, axes)) => code.viewed(source, offset, &axes, 0),
         None => code.element(matrix, 0),
     };
     code.instructions
-}
-
-/// A matrix as a source, an offset, and the two axes that walk it.
-pub fn as_slice(matrix: &Weight) -> Option<(&Weight, usize, [ViewAxis; 2])> {
-    let &[rows, columns] = &matrix.shape[..] else { return None };
-    let slice = |source, offset, down, stride| {
-        Some((
-            source,
-            offset,
-            [ViewAxis { size: rows, stride: down }, ViewAxis { size: columns, stride }],
-        ))
-    };
-    let Recipe::View { source, offset, axes } = &*matrix.recipe else {
-        return slice(matrix, 0, columns, 1);
-    };
-    match axes[..] {
-        [only] => slice(source, *offset, columns * only.stride, only.stride),
-        [down, across] if across.size == columns => {
-            slice(source, *offset, down.stride, across.stride)
-        }
-        _ => None,
-    }
 }
 
 struct Code<'a> {

@@ -54,7 +54,9 @@ pub extern "C" fn open(length: usize) {
     std::panic::set_hook(Box::new(|_| blame_plan("its layers do not fit together")));
     INSTANCE.with_borrow_mut(|instance| {
         let layers = &bytemuck::cast_slice(&instance.exchange)[..length];
-        instance.loader = Some(or_fail(Loader::new(layers)));
+        let loader = instance.loader.insert(or_fail(Loader::new(layers)));
+        // Each time that memory grows may cost a garbage collection, so it grows once.
+        std::hint::black_box(Vec::<u8>::with_capacity(loader.expected_bytes()));
     });
 }
 
