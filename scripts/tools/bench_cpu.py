@@ -1,10 +1,15 @@
-"""Times `oneplan run --device cpu` beside native ONNX Runtime, on the same cases and all cores.
+"""Times the CPU player beside native ONNX Runtime, on all cores.
 
     bench_cpu.py ONEPLAN MODEL.onnx [--cases N] [--length TOKENS] [--rounds R]
 
-Each side is timed from loading the model to its last answer, and the best round counts. oneplan's
-time includes parsing cases and printing answers; ONNX Runtime gets its arrays ready-made, and is
-tried both with its own threads and with one case per core.
+The sides take turns, and each one's best round counts.
+
+One case is the median wall time of a call on a loaded model. ONNX Runtime is tried with every
+power of two of threads.
+
+Many cases are timed from loading the model to the last answer. oneplan's time includes starting
+its process, parsing cases and printing answers. ONNX Runtime gets its arrays ready-made, and is
+tried with its own threads, with a case on each core, and with batches if the file takes them.
 """
 
 from __future__ import annotations
@@ -12,12 +17,13 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import resource
+import statistics
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +33,12 @@ from numpy.typing import NDArray
 
 Case = dict[str, NDArray[Any]]
 
+CALLS = 100
+BATCH = 4
+
 
 def generated(model: Path, count: int, length: int) -> list[Case]:
-    """Small random ids under full masks. Neither side's work depends on the values."""
+    """Small random ids under full masks. oneplan can then neither skip nor reuse a row."""
     random = np.random.default_rng(0)
 
     def tensor(declared: onnxruntime.NodeArg) -> NDArray[Any]:
@@ -43,23 +52,85 @@ def generated(model: Path, count: int, length: int) -> list[Case]:
     return [{declared.name: tensor(declared) for declared in inputs} for _ in range(count)]
 
 
-def run_onnx_runtime(model: Path, cases: list[Case], workers: int, threads: int) -> None:
+def session_of(model: Path, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(model, options)
+    return onnxruntime.InferenceSession(model, options)
+
+
+def milliseconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return 1000 * (time.perf_counter() - start)
+
+
+def their_one(model: Path, cases: list[Case], threads: int) -> float:
+    session = session_of(model, threads)
+    times = [milliseconds(partial(session.run, None, case)) for case in cases]
+    return statistics.median(times)
+
+
+def their_many(model: Path, cases: list[Case], workers: int, threads: int) -> None:
+    session = session_of(model, threads)
     with ThreadPoolExecutor(workers) as pool:
         list(pool.map(lambda case: session.run(None, case), cases))
 
 
-def processor_seconds() -> float:
-    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+def batched(cases: list[Case]) -> list[Case]:
+    groups = [cases[first : first + BATCH] for first in range(0, len(cases), BATCH)]
+    return [
+        {name: np.concatenate([it[name] for it in group]) for name in group[0]} for group in groups
+    ]
 
 
-def timed(work: Callable[[], object]) -> tuple[float, float]:
-    wall, processor = time.perf_counter(), processor_seconds()
-    work()
-    return time.perf_counter() - wall, processor_seconds() - processor
+def as_lines(cases: list[Case]) -> str:
+    inputs = ({name: x.tolist() for name, x in case.items()} for case in cases)
+    return "\n".join(json.dumps({"inputs": it}) for it in inputs)
+
+
+def report(title: str, sides: dict[str, Callable[[], float]], rounds: int) -> None:
+    """The first side is ours."""
+    times = np.min([[side() for side in sides.values()] for _ in range(rounds)], axis=0)
+    print(f"{title}: {times[1:].min() / times[0]:.2f} times as fast")
+    for name, each in zip(sides, times, strict=True):
+        print(f"  {name:32} {each:8.3f} ms a case")
+
+
+def compare(oneplan: Path, model: Path, folder: Path, cases: list[Case], rounds: int) -> None:
+    cores, few = len(os.sched_getaffinity(0)), cases[:CALLS]
+    print(f"{model.name}: {cores} cores, ONNX Runtime {onnxruntime.__version__}")
+    subprocess.run([oneplan, "compile", model, "-o", folder], check=True, capture_output=True)
+    (folder / "few.jsonl").write_text(as_lines(few))
+    (folder / "all.jsonl").write_text(as_lines(cases))
+    plan = (folder / f"{model.stem}.plan.json", "--device", "cpu", "--input")
+
+    def our_one() -> float:
+        options = ("--calls", str(len(few)), "--rounds", "1", "--json")
+        printed = subprocess.check_output([oneplan, "bench", *plan, folder / "few.jsonl", *options])
+        return float(json.loads(printed)["wall_ms"]["median"])
+
+    one: dict[str, Callable[[], float]] = {"oneplan": our_one}
+    for threads in sorted({cores, *(2**power for power in range(cores.bit_length()))}):
+        one[f"ONNX Runtime, {threads} threads"] = partial(their_one, model, few, threads)
+    report("one case", one, rounds)
+
+    def each_case(work: Callable[[], object]) -> float:
+        return milliseconds(work) / len(cases)
+
+    command = [oneplan, "run", *plan, folder / "all.jsonl"]
+    many: dict[str, Callable[[], object]] = {
+        "oneplan": partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL),
+        "ONNX Runtime, its own threads": partial(their_many, model, cases, 1, cores),
+        "ONNX Runtime, a case per core": partial(their_many, model, cases, cores, 1),
+    }
+    if all(isinstance(it.shape[0], str) for it in session_of(model, 1).get_inputs()):
+        many["ONNX Runtime, a batch per core"] = partial(
+            their_many, model, batched(cases), cores, 1
+        )
+    sides: dict[str, Callable[[], float]] = {
+        name: partial(each_case, it) for name, it in many.items()
+    }
+    report(f"{len(cases)} cases", sides, rounds)
 
 
 def main() -> None:
@@ -74,35 +145,9 @@ def main() -> None:
     )
     parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
-    model, cores = given.model, len(os.sched_getaffinity(0))
-    cases = generated(model, given.cases, given.length)
-    lines = [
-        json.dumps({"inputs": {name: x.tolist() for name, x in case.items()}}) for case in cases
-    ]
-
+    cases = generated(given.model, given.cases, given.length)
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(
-            [given.oneplan, "compile", model, "-o", folder], check=True, capture_output=True
-        )
-        command = [given.oneplan, "run", Path(folder, f"{model.stem}.plan.json"), "--device", "cpu"]
-        text = "\n".join(lines)
-        sides: dict[str, Callable[[], object]] = {
-            "oneplan": lambda: subprocess.run(
-                command, input=text, text=True, check=True, stdout=subprocess.DEVNULL
-            ),
-            "ONNX Runtime, its own threads": lambda: run_onnx_runtime(model, cases, 1, cores),
-            "ONNX Runtime, a case per core": lambda: run_onnx_runtime(model, cases, cores, 1),
-        }
-        rounds = [[timed(work) for work in sides.values()] for _ in range(given.rounds)]
-
-    print(
-        f"{model.name}: {len(cases)} cases, {cores} cores, ONNX Runtime {onnxruntime.__version__}"
-    )
-    for name, times in zip(sides, zip(*rounds, strict=True), strict=True):
-        wall, processor = min(times)
-        print(
-            f"{name:30} {wall:7.2f} s wall {processor:7.2f} s CPU {1000 * wall / len(cases):7.2f} ms a case"
-        )
+        compare(given.oneplan, given.model, Path(folder), cases, given.rounds)
 
 
 if __name__ == "__main__":
