@@ -1,4 +1,4 @@
-//! One game of Connect Four, scored by the exact solver. `../solver.ts` drives it.
+//! One game of Connect Four, scored by the exact solver. `../../compare/solver.ts` drives it.
 
 use std::cell::RefCell;
 

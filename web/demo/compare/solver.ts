@@ -1,15 +1,16 @@
 // Games that the exact solver plays against itself.
 
-import { EVERY_COLUMN, Game } from "./game.js";
+import type { Bytes } from "../shared/catalog.js";
+import { EVERY_COLUMN, Game, type Question } from "../shared/game.js";
 
-/** See solver/src/lib.rs. */
+/** See ../solver/src/lib.rs. */
 interface Solver {
   reset(): void;
   play(column: number): void;
   best_moves(): number;
 }
 
-export interface Position extends ReturnType<Game["question"]> {
+export interface Position extends Question {
   /** The columns that the solver scores highest. */
   best: number[];
   /** How long it took to score them all. */
@@ -18,8 +19,8 @@ export interface Position extends ReturnType<Game["question"]> {
 
 const RANDOM_MOVES = 2;
 
-export async function loadSolver(url: string) {
-  const module = await WebAssembly.compile(await (await fetch(url)).arrayBuffer());
+export async function startSolver(wasm: Bytes) {
+  const module = await WebAssembly.compile(wasm);
   // The crate links a progress bar that imports browser functions. Solving calls none of them.
   const imports: WebAssembly.Imports = {};
   for (const { module: from, name } of WebAssembly.Module.imports(module)) {

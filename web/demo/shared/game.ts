@@ -11,6 +11,12 @@ const DIRECTIONS = [
   [1, -1],
 ];
 
+export interface Question {
+  context: string;
+  /** `null` is a full column. */
+  options: (string | null)[];
+}
+
 export class Game {
   /** Who holds each cell, row by row from the bottom: 0 moved first. */
   readonly cells = Array<0 | 1 | undefined>(COLUMNS * ROWS).fill(undefined);
@@ -49,7 +55,7 @@ export class Game {
   }
 
   /** The side to move and the cells, as the mover's (`m`) or the other's (`t`); and an option per open column. */
-  question() {
+  question(): Question {
     const cells = this.cells.map((owner) => (owner === undefined ? "." : owner == this.mover ? "m" : "t"));
     const options = EVERY_COLUMN.map((column) => (this.canPlay(column) ? `column ${column + 1}` : null));
     return { context: `${this.mover + 1}:${cells.join("")}`, options };
