@@ -156,6 +156,16 @@ test("a screen reader is told each bar, column and time", async () => {
   assert.equal(await page.getByRole("img", { name: /^The time of each decision: .*\d m?s$/ }).count(), 1);
 });
 
+test("a clock of whole milliseconds gives no tenths", async () => {
+  const page = await open("", LAPTOP, () => {
+    const now = performance.now.bind(performance);
+    performance.now = () => Math.floor(now());
+  });
+  await page.getByRole("button", { name: "Model starts" }).click();
+  await awaitTurn(page);
+  assert.match(await textOf(page, "#time"), /^((< 1|\d+) ms|[\d.]+ s)$/);
+});
+
 test("the keys do nothing while the model downloads", async () => {
   const answer = withhold(catalog.onnx.url);
   const page = await open("");

@@ -1,8 +1,9 @@
 // The charts, as plain elements that follow the page's width.
 
 import { gzippedSize } from "../shared/catalog.js";
+import { CLOCK_STEP_MS } from "../shared/clock.js";
 import { byId, element } from "../shared/dom.js";
-import { CLOCK_STEP_MS, spellShare, spellSize, spellTime } from "../shared/spell.js";
+import { spellShare, spellSize, spellTime } from "../shared/spell.js";
 import { type Engine, filesOf } from "./engines.js";
 import { bestShare, median, timesOf } from "./figures.js";
 import type { Result } from "./worker.js";
@@ -16,7 +17,7 @@ const GOLDEN_RATIO = 0.618034;
 
 /** Powers of ten, from the clock's step to the longest time. Shorter times lie on the first tick, which says so. */
 function logarithmicAxis(longest: number) {
-  const ticks = [CLOCK_STEP_MS, 1];
+  const ticks = [CLOCK_STEP_MS, 10 * CLOCK_STEP_MS];
   while (ticks.at(-1)! < longest) ticks.push(10 * ticks.at(-1)!);
   const place = (ms: number) => Math.log10(Math.max(1, ms / CLOCK_STEP_MS)) / (ticks.length - 1);
   const labels = ticks.map((ms, at) => {

@@ -1,9 +1,10 @@
 // How the model liked each column, and how long it took.
 
 import type { Choice } from "oneplan";
+import { CLOCK_STEP_MS } from "../shared/clock.js";
 import { byId, element } from "../shared/dom.js";
 import { EVERY_COLUMN } from "../shared/game.js";
-import { CLOCK_STEP_MS, spellTime } from "../shared/spell.js";
+import { spellTime } from "../shared/spell.js";
 
 export interface Decision extends Choice {
   ms: number;

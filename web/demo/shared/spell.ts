@@ -1,11 +1,11 @@
 // Numbers as the pages show them.
 
-/** Browsers round their clock to about this. */
-export const CLOCK_STEP_MS = 0.1;
+import { CLOCK_STEP_MS } from "./clock.js";
 
 export function spellTime(ms: number) {
   if (ms < CLOCK_STEP_MS / 2) return `< ${CLOCK_STEP_MS} ms`;
-  return ms < 1000 ? `${ms.toFixed(ms < 100 ? 1 : 0)} ms` : `${(ms / 1000).toFixed(1)} s`;
+  if (ms >= 1000) return `${(ms / 1000).toFixed(1)} s`;
+  return `${ms.toFixed(ms < 100 && CLOCK_STEP_MS < 1 ? 1 : 0)} ms`;
 }
 
 export function spellSize(bytes: number) {
