@@ -4,9 +4,8 @@ import { join, totalLength } from "./arrays.js";
 import { CpuEngine } from "./cpu/engine.js";
 import { cpuModule } from "./cpu/module.js";
 import { answer, type Engine, type Execute, type Owned } from "./engine.js";
-import type { OneplanError } from "./error-type.js";
+import { OneplanError } from "./error-type.js";
 import { toOneplanError, withNeither } from "./error.js";
-import { deviceLost } from "./gpu/device.js";
 import type { GpuLaunch } from "./gpu/launch.js";
 import { nextTask } from "./host.js";
 import { Latch } from "./latch.js";
@@ -19,6 +18,8 @@ type StartCpu = (signal: AbortSignal) => Promise<CpuEngine>;
 
 /** A modest guess of how long after `load` the GPU is ready. */
 const GPU_START_MS = 400;
+/** How often a call that waits for the GPU weighs the CPU again. */
+const RECONSIDER_MS = 100;
 
 export class Router implements Engine {
   reason?: OneplanError;
@@ -72,7 +73,9 @@ export class Router implements Engine {
 
   async prepare(dims: number[]): ReturnType<Engine["prepare"]> {
     this.#hasBeenCalled = true;
-    if (!this.#settled.isOpen && !this.#cpuAnswersSooner(dims)) await this.settled;
+    while (!this.#settled.isOpen && !this.#cpuAnswersSooner(dims)) {
+      await Promise.race([this.settled, new Promise((resolve) => setTimeout(resolve, RECONSIDER_MS))]);
+    }
     const engine = await this.#engine();
     try {
       const { batch, execute } = await engine.prepare(dims);
@@ -113,10 +116,7 @@ export class Router implements Engine {
       this.#gpu = engine;
       this.#settled.open("webgpu");
       // Where the CPU cannot stand in, the next call meets the loss and reports it.
-      device.lost
-        .then(deviceLost)
-        .catch((error) => this.#abandon(engine, error))
-        .catch(() => undefined);
+      launch.watch(device, (error) => void Promise.allSettled([this.#abandon(engine, error)]));
     } catch (error) {
       this.#giveUpGpu(toOneplanError(error));
     }
@@ -124,7 +124,8 @@ export class Router implements Engine {
 
   #giveUpGpu(reason: OneplanError) {
     if (this.#isDestroyed) return;
-    this.reason ??= reason;
+    // A copy, since the frames of its stack may keep the files alive.
+    this.reason ??= new OneplanError(reason.code, reason.message);
     this.#launch?.destroy();
     this.#launch = this.#gpu = undefined;
     this.#settled.open("wasm");

@@ -1,36 +1,86 @@
-// Compiled models in Chromium: on WebGPU, through the fallback, and from the WebAssembly compiler.
+// Compiled models in Chromium: on WebGPU, on the CPU, and from the WebAssembly compiler.
 
 import assert from "node:assert/strict";
-import { copyFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { copyFileSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
 import { test } from "node:test";
-import { OneplanError } from "oneplan";
+import { OneplanError, type Tensor } from "oneplan";
 import { compile } from "oneplan/compiler";
 import { oneplan, REPOSITORY, WEB } from "../scripts/tools.js";
 import { assertOutputs } from "./support/cases.js";
 import { launch } from "./support/chromium.js";
-import { assertAgrees, boundsOf, casesOf, compileInto, RELEASED, TOLERANCE } from "./support/models.js";
+import { assertAgrees, boundsOf, casesOf, compileInto, cpuPages, play, RELEASED, TOLERANCE } from "./support/models.js";
 import { scratchFolder, serve } from "./support/server.js";
 
 const { url, scratch, requests } = await serve();
 const newPage = await launch();
-const page = await newPage(url);
+const { relaxed: page, plain } = await cpuPages(newPage, url);
 const model = (name: string) => join(REPOSITORY, "tests", "models", name);
 const wasm = readFileSync(join(WEB, "dist", "compiler.wasm"));
 const externalData = { "external-data.onnx.data": readFileSync(model("external-data.onnx.data")) };
 
 for (const name of ["base.onnx", "explicit-masks.onnx", "external-data.onnx", "matmul-nbits.onnx"]) {
-  test(`${name} agrees on WebGPU and through the fallback`, async () => {
-    const plan = compileInto(scratch, model(name));
-    await assertAgrees(page, plan, "webgpu", model(name), 2);
-    await assertAgrees(page, plan, "wasm", model(name), 2);
+  test(`${name} agrees on WebGPU`, () =>
+    assertAgrees(page, compileInto(scratch, model(name)), "webgpu", model(name), 2));
+}
+
+for (const folder of ["models", "traps"].map((name) => join(REPOSITORY, "tests", name))) {
+  for (const name of readdirSync(folder).filter((name) => name.endsWith(".jsonl"))) {
+    const path = join(folder, name.replace(/jsonl$/, "onnx"));
+    test(`${basename(path)} agrees on both builds of the CPU player`, async () => {
+      const plan = compileInto(scratch, path);
+      for (const host of [page, plain]) await assertAgrees(host, plan, "wasm", path, Infinity);
+    });
+  }
+}
+
+for (const pool of ["mean", "first"]) {
+  test(`a plan with --pool ${pool} --normalize agrees on both builds of the CPU player`, async () => {
+    const plan = compileInto(scratch, model("bert.onnx"), "--pool", pool, "--normalize");
+    for (const { inputs, outputs } of casesOf(model("bert.onnx"))) {
+      const expected = { embedding: pooled(outputs.last_hidden_state, inputs.attention_mask, pool) };
+      for (const host of [page, plain]) {
+        const [answer] = await play(host, plan, "wasm", [inputs]);
+        assertOutputs(answer, expected, TOLERANCE);
+      }
+    }
   });
 }
 
+/** The unit vector along the sum of each text's tokens, or along its first. */
+function pooled({ data, dims: [batch, length, width] }: Tensor, mask: Tensor, pool: string): Tensor {
+  const vectors = Array.from({ length: batch }, (_, text) => {
+    const all = Array.from({ length }, (_, position) => text * length + position);
+    const tokens = pool == "first" ? all.slice(0, 1) : all.filter((token) => mask.data[token]);
+    const sums = Array.from({ length: width }, (_, at) =>
+      tokens.reduce((sum, token) => sum + Number(data[token * width + at]), 0),
+    );
+    return sums.map((sum) => sum / Math.hypot(...sums));
+  });
+  return { data: vectors.flat(), dims: [batch, width] };
+}
+
 for (const { model, plan } of RELEASED) {
-  test(`${plan} still plays`, async () => {
-    await assertAgrees(page, plan, "webgpu", model, 1);
-    await assertAgrees(page, plan, "wasm", model, 1);
+  test(`${plan} still plays on the GPU, and on the CPU once it is compiled again`, async () => {
+    const [{ inputs, outputs }] = casesOf(model);
+    const { answer, refusals } = await page.evaluate(
+      async ({ plan, inputs }) => {
+        const { load } = await import("oneplan");
+        const model = await load(plan, { allowSoftware: true });
+        const answer = await model.run(inputs);
+        model.dispose();
+        const refusal = (backend?: "wasm") => load(plan, { backend }).then(() => "ok", String);
+        return { answer, refusals: [await refusal(), await refusal("wasm")] };
+      },
+      { plan, inputs },
+    );
+    assertOutputs(answer, outputs, TOLERANCE);
+    assert.match(
+      refusals[0],
+      /software-adapter: .*, and the plan has no layers.*\n {2}remedy: run `oneplan compile` again/,
+    );
+    assert.match(refusals[1], /no-fallback: the plan has no layers.*\n {2}remedy: run `oneplan compile` again$/);
+    await assertAgrees(page, compileInto(scratch, model), "wasm", model, Infinity);
   });
 }
 
@@ -47,37 +97,7 @@ test("a name with spaces and other letters works in URLs", async () => {
   const path = join(scratch, "modèle #1 100%.onnx");
   copyFileSync(model("no-encoder.onnx"), path);
   await assertAgrees(page, compileInto(scratch, path), "webgpu", model("no-encoder.onnx"), 1);
-});
-
-test("the fallback downloads onnxruntime-web only when it needs it, and says why", async () => {
-  const plan = compileInto(scratch, model("no-encoder.onnx"));
-  const page = await newPage(url);
-  let downloaded = false;
-  page.on("request", (request) => (downloaded ||= request.url().includes("/ort/")));
-  const decide = (allowSoftware: boolean) =>
-    page.evaluate(
-      async ({ plan, allowSoftware }) => {
-        const model = await (await import("oneplan/fallback")).load(plan, { allowSoftware });
-        await model.wake();
-        const { index } = await model.choose("abc", ["a", null, "bc"]);
-        model.dispose();
-        const { OneplanError } = await import("oneplan");
-        const later = await model.choose("abc", ["a"]).catch((error) => error instanceof OneplanError && error.code);
-        return { backend: model.backend, reason: model.reason?.code, index, later };
-      },
-      { plan, allowSoftware },
-    );
-  const onGpu = await decide(true);
-  assert.deepEqual([onGpu.backend, onGpu.later, downloaded], ["webgpu", "disposed", false]);
-  assert.deepEqual(await decide(false), { ...onGpu, backend: "wasm", reason: "software-adapter" });
-  assert.ok(downloaded);
-});
-
-test("the fallback refuses a plan that does more than its ONNX file", async () => {
-  const plan = JSON.parse(readFileSync(join(REPOSITORY, "conformance", "shapes.plan.json"), "utf8")) as object;
-  writeFileSync(join(scratch, "pooled.plan.json"), JSON.stringify({ ...plan, options: { pool: "mean" } }));
-  const loading = page.evaluate(async () => (await import("oneplan/fallback")).load("scratch/pooled.plan.json"));
-  await assert.rejects(loading, /no-fallback/);
+  await assertAgrees(page, compileInto(scratch, path), "wasm", model("no-encoder.onnx"), 1);
 });
 
 const SPELLINGS = [
@@ -97,7 +117,7 @@ for (const name of SPELLINGS.map((stem) => `${stem}.onnx`)) {
   test(`the WebAssembly compiler writes the CLI's bytes for ${name}`, async () => {
     compileInto(scratch, model(name));
     const { files } = await compile(readFileSync(model(name)), { name, wasm, externalData, bounds: boundsOf(name) });
-    assert.ok(files.size >= 2);
+    assert.ok(files.has(name.replace(/onnx$/, "layers")));
     for (const [file, bytes] of files) assert.ok(readFileSync(join(scratch, file)).equals(bytes), file);
   });
 }

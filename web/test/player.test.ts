@@ -1,23 +1,22 @@
-// The player's life cycle and errors in Chromium, on the conformance plans.
+// The GPU player's life cycle and errors in Chromium, on the conformance plans.
 
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import type { LoadOptions, Model, Plan, Session } from "oneplan";
+import type { LoadOptions, Model, Plan, Session } from "oneplan/webgpu";
 import type { Page } from "playwright-core";
 import { REPOSITORY, WEB } from "../scripts/tools.js";
 import { launch } from "./support/chromium.js";
 import { compileInto } from "./support/models.js";
 import { PAGE, serve } from "./support/server.js";
+import { spyOn } from "./support/spy.js";
 
 /** Helpers that `open` puts in the page. */
 declare function loadPlan(name: string, options?: LoadOptions): Promise<Model>;
 /** What shapes.plan.json gives back for a value, which is that value. */
 declare function echo(model: Session, value: number): Promise<number>;
-/** "ok", the code of a `OneplanError` that has a cause and a remedy, or the name of another error. */
-declare function outcome(work: Promise<unknown>): Promise<string>;
 declare function newDevice(): Promise<GPUDevice>;
 
 const { url, scratch, requests } = await serve();
@@ -26,9 +25,9 @@ const conformance = (name: string) => readFileSync(join(REPOSITORY, "conformance
 const LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n";
 
 async function open(page?: Page) {
-  page ??= await newPage(url);
+  page ??= await spyOn(await newPage(), url);
   await page.evaluate(async () => {
-    const { load, OneplanError } = await import("oneplan");
+    const { load } = await import("oneplan/webgpu");
     Object.assign(globalThis, {
       loadPlan: (name: string, options = {}) =>
         load(`conformance/${name}.plan.json`, { allowSoftware: true, ...options }),
@@ -38,12 +37,6 @@ async function open(page?: Page) {
         shared.data[0] = 0;
         return (await answer).shared_out.data[0];
       },
-      outcome: (work: Promise<unknown>) =>
-        work.then(
-          () => "ok",
-          (error: Error) =>
-            error instanceof OneplanError && /: .+\n {2}remedy: \S/s.test(error.message) ? error.code : error.name,
-        ),
       newDevice: async () => (await navigator.gpu.requestAdapter())!.requestDevice(),
     });
   });
@@ -157,7 +150,7 @@ for (const stale of ["digits.bin", "weights.plan.json"]) {
     const visit = async () => {
       requests.length = 0;
       const loading = page.evaluate(async () =>
-        outcome((await import("oneplan")).load("cached/weights.plan.json", { allowSoftware: true })),
+        outcome((await import("oneplan/webgpu")).load("cached/weights.plan.json", { allowSoftware: true })),
       );
       return [await loading, requests.filter((url) => url.endsWith(stale)).length];
     };
@@ -176,23 +169,23 @@ test("the weights are held once while they load, and not at all afterwards", asy
   deploy(Buffer.alloc(SIZE));
   const page = await open();
   const session = await page.context().newCDPSession(page);
-  const held = async () => {
+  const copiesHeld = async () => {
     await session.send("HeapProfiler.collectGarbage");
     return Math.round((await session.send("Runtime.getHeapUsage")).backingStorageSize / SIZE);
   };
-  await page.exposeFunction("held", held);
+  await page.exposeFunction("copiesHeld", copiesHeld);
   const copies = await page.evaluate(async () => {
-    const { held } = globalThis as unknown as { held: () => Promise<number> };
-    const { load } = await import("oneplan");
+    const { copiesHeld } = globalThis as unknown as { copiesHeld: () => Promise<number> };
+    const { load } = await import("oneplan/webgpu");
     const digest = crypto.subtle.digest.bind(crypto.subtle);
     const copies: number[] = [];
     Reflect.deleteProperty(globalThis, "Blob");
     crypto.subtle.digest = async (name, bytes) => {
-      if (bytes.byteLength > 1e6) copies.push(await held());
+      if (bytes.byteLength > 1e6) copies.push(await copiesHeld());
       return digest(name, bytes);
     };
     const model = await load("scratch/weights.plan.json", { allowSoftware: true });
-    copies.push(await held());
+    copies.push(await copiesHeld());
     model.dispose();
     return copies;
   });
@@ -203,7 +196,7 @@ test("a device with too few threads or too little memory is named as the cause",
   const page = await open();
   const compiled = compileInto(scratch, join(REPOSITORY, "plans", "connect4.onnx"));
   const messages = await page.evaluate(async (compiled) => {
-    const { load } = await import("oneplan");
+    const { load } = await import("oneplan/webgpu");
     const [small, full] = [await newDevice(), await newDevice()];
     const value = { maxComputeInvocationsPerWorkgroup: 128, maxComputeWorkgroupSizeX: 128 };
     Object.defineProperty(small, "limits", { value });
@@ -307,7 +300,7 @@ test("it plays in a Worker", async () => {
   const index = await (
     await open()
   ).evaluate((url) => {
-    const source = `import { load } from "${url}dist/index.js";
+    const source = `import { load } from "${url}dist/webgpu.js";
       const model = await load("${url}conformance/text.plan.json", { allowSoftware: true });
       postMessage((await model.choose("a", ["a", "bc", "b"])).index);`;
     const worker = new Worker(URL.createObjectURL(new Blob([source], { type: "text/javascript" })), { type: "module" });
@@ -348,10 +341,9 @@ for (const [about, file, response, code] of REPLACEMENTS) {
   });
 }
 
-test("a software adapter, no adapter and no WebGPU are refused before the weights are fetched", async () => {
+test("a software adapter, no adapter and no WebGPU are refused without waiting for the weights", async () => {
   const page = await open();
-  const requested: string[] = [];
-  page.on("request", (request) => requested.push(request.url()));
+  await page.route("**/digits.bin", () => undefined);
   const outcomes = await page.evaluate(async () => {
     const software = await outcome(loadPlan("weights", { allowSoftware: false }));
     navigator.gpu.requestAdapter = () => Promise.resolve(null);
@@ -360,7 +352,6 @@ test("a software adapter, no adapter and no WebGPU are refused before the weight
     return [software, noAdapter, await outcome(loadPlan("weights"))];
   });
   assert.deepEqual(outcomes, ["software-adapter", "no-webgpu", "no-webgpu"]);
-  assert.deepEqual(new Set(requested), new Set([`${url}conformance/weights.plan.json`]));
 });
 
 test("a page without a secure context is told so", async () => {
@@ -370,9 +361,9 @@ test("a page without a secure context is told so", async () => {
     route.fulfill(
       route.request().isNavigationRequest()
         ? { contentType: "text/html", body: PAGE }
-        : { path: join(WEB, "dist", "index.js") },
+        : { path: join(WEB, "dist", "webgpu.js") },
     ),
   );
-  await page.goto("http://insecure.test/");
+  await spyOn(page, "http://insecure.test/");
   assert.equal(await (await open(page)).evaluate(() => outcome(loadPlan("weights"))), "insecure-context");
 });

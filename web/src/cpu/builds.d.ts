@@ -2,5 +2,5 @@
 
 /** The build that uses relaxed SIMD. */
 export const RELAXED: string;
-/** The Fossil delta that turns it into the build for plain SIMD. */
+/** The JSON of the steps that turn it into the build for plain SIMD. */
 export const TO_PLAIN: string;

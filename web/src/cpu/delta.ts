@@ -1,35 +1,21 @@
-// Applies a delta in Fossil's format. The library that makes one copies byte by byte, which would delay a first answer.
+// One build of the module, written as its differences from another. scripts/delta.ts finds them.
 
 import type { Bytes } from "../files.js";
 
-const DIGITS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz~";
+/** Writes some new bytes over the source's, moves in the source, and copies a run of it. */
+export type Step = [replacement: number[], jump: number, run: number];
 
-/** A delta is the target's length, and then parts: `LENGTH@OFFSET,` from the source, or `LENGTH:BYTES`. */
-export function applyDelta(source: Bytes, delta: Bytes): Bytes {
-  let at = 0;
-
-  /** Reads a number and the character that ends it. */
-  function read() {
-    let value = 0;
-    for (;;) {
-      const mark = String.fromCharCode(delta[at++]);
-      if (!DIGITS.includes(mark)) return { value, mark };
-      value = value * DIGITS.length + DIGITS.indexOf(mark);
-    }
-  }
-
-  const target = new Uint8Array(read().value);
-  let end = 0;
-  while (end < target.length) {
-    const { value: length, mark } = read();
-    if (mark == "@") {
-      const offset = read().value;
-      target.set(source.subarray(offset, offset + length), end);
-    } else {
-      target.set(delta.subarray(at, at + length), end);
-      at += length;
-    }
-    end += length;
+export function applyDelta(source: Bytes, steps: Step[]): Bytes {
+  const target = new Uint8Array(steps.reduce((sum, [replacement, , run]) => sum + replacement.length + run, 0));
+  let from = 0;
+  let to = 0;
+  for (const [replacement, jump, run] of steps) {
+    target.set(replacement, to);
+    from += replacement.length + jump;
+    to += replacement.length;
+    target.set(source.subarray(from, from + run), to);
+    from += run;
+    to += run;
   }
   return target;
 }

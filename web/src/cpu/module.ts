@@ -1,10 +1,11 @@
 // The CPU player's WebAssembly: the best build that this host accepts, compiled once.
 
 import { COMPILE_AGAIN, fail } from "../error.js";
+import { decode } from "../files.js";
 import { nextTask, unpack } from "../host.js";
 import type { Plan } from "../plan.js";
 import { RELAXED, TO_PLAIN } from "./builds.js";
-import { applyDelta } from "./delta.js";
+import { applyDelta, type Step } from "./delta.js";
 
 let compiled: Promise<WebAssembly.Module> | undefined;
 
@@ -35,7 +36,7 @@ async function chooseBuild() {
   if (!globalThis.DecompressionStream) noSimd();
   const relaxed = await unpack(RELAXED);
   if (WebAssembly.validate(relaxed)) return relaxed;
-  const plain = applyDelta(relaxed, await unpack(TO_PLAIN));
+  const plain = applyDelta(relaxed, JSON.parse(decode(await unpack(TO_PLAIN))) as Step[]);
   if (WebAssembly.validate(plain)) return plain;
   noSimd();
 }

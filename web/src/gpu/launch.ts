@@ -5,7 +5,7 @@ import { type Engine, free, type Owned } from "../engine.js";
 import { isNode } from "../host.js";
 import { Latch } from "../latch.js";
 import type { Plan } from "../plan.js";
-import { type DeviceOptions, findHost, openDevice } from "./device.js";
+import { type DeviceOptions, deviceLost, findHost, openDevice } from "./device.js";
 import { startGpu } from "./engine.js";
 
 /** Files that take longer than this to arrive are downloading, and leave the thread idle. */
@@ -39,6 +39,11 @@ export class GpuLaunch {
 
   proceed() {
     this.#turn.open();
+  }
+
+  /** Tells of the device's loss, until `destroy`. */
+  watch(device: GPUDevice, onLoss: (error: unknown) => void) {
+    this.#owned.push(new LossWatch(device, onLoss));
   }
 
   destroy() {
@@ -80,5 +85,19 @@ export class GpuLaunch {
 
   #stopIfDestroyed() {
     if (this.#isDestroyed) throw Error("the launch was called off");
+  }
+}
+
+/** It can let go of its listener, which a borrowed device would otherwise keep alive with the whole model. */
+class LossWatch {
+  #onLoss?: (error: unknown) => void;
+
+  constructor(device: GPUDevice, onLoss: (error: unknown) => void) {
+    this.#onLoss = onLoss;
+    device.lost.then(deviceLost).catch((error) => this.#onLoss?.(error));
+  }
+
+  destroy() {
+    this.#onLoss = undefined;
   }
 }

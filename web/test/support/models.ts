@@ -2,7 +2,7 @@
 
 import { readdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
-import type { Plan, Tensor } from "oneplan";
+import type { Backend, Plan, Tensor } from "oneplan";
 import type { Page } from "playwright-core";
 import { oneplan, REPOSITORY } from "../../scripts/tools.js";
 import { assertOutputs, readLines, toTensors } from "./cases.js";
@@ -54,12 +54,39 @@ export function stack(all: Tensors[]): Tensors {
   return Object.fromEntries(Object.keys(all[0]).map((name) => [name, joined(name)]));
 }
 
-export function play(page: Page, plan: string, backend: "webgpu" | "wasm", calls: Tensors[]): Promise<Tensors[]> {
+/** A batch that cycles through the rows of a model's cases, which must have one shape. */
+export function batchOf(model: string, rows: number) {
+  const cases = casesOf(model);
+  function cycled(all: Tensors[]): Tensors {
+    const entries = Object.entries(stack(all)).map(([name, { data, dims }]) => {
+      const length = (rows * data.length) / dims[0];
+      return [
+        name,
+        { data: Array.from({ length }, (_, at) => data[at % data.length]), dims: dims.with(0, rows) },
+      ] as const;
+    });
+    return Object.fromEntries(entries);
+  }
+  return { inputs: cycled(cases.map(({ inputs }) => inputs)), outputs: cycled(cases.map(({ outputs }) => outputs)) };
+}
+
+/** A page for each build of the CPU player. The second finds the first build invalid, as Safari does. */
+export async function cpuPages(newPage: (url: string) => Promise<Page>, url: string) {
+  const [relaxed, plain] = [await newPage(url), await newPage(url)];
+  await plain.evaluate(() => {
+    const { validate } = WebAssembly;
+    WebAssembly.validate = () => {
+      WebAssembly.validate = validate;
+      return false;
+    };
+  });
+  return { relaxed, plain };
+}
+
+export function play(page: Page, plan: string, backend: Backend, calls: Tensors[]): Promise<Tensors[]> {
   return page.evaluate(
     async ({ plan, backend, calls }) => {
-      const model = await (backend == "wasm"
-        ? (await import("oneplan/fallback")).load(plan, { backend })
-        : (await import("oneplan")).load(plan, { allowSoftware: true }));
+      const model = await (await import("oneplan")).load(plan, { backend, allowSoftware: true });
       const answers = await Promise.all(calls.map((inputs) => model.run(inputs)));
       model.dispose();
       return answers;
@@ -69,7 +96,7 @@ export function play(page: Page, plan: string, backend: "webgpu" | "wasm", calls
 }
 
 /** Plays the first `count` of a model's cases one by one and then, if they have one shape, together as a batch. */
-export async function assertAgrees(page: Page, plan: string, backend: "webgpu" | "wasm", model: string, count: number) {
+export async function assertAgrees(page: Page, plan: string, backend: Backend, model: string, count: number) {
   const cases = casesOf(model).slice(0, count);
   if (
     new Set(
