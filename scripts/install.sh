@@ -10,7 +10,8 @@ export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$work/target}
 cd "$work"
 git init -q source
 git -C source pull -q "$root" HEAD
-crates=(oneplan-css oneplan-format oneplan-runtime oneplan)
+libraries=(oneplan-compute oneplan-css oneplan-format oneplan-layers oneplan-runtime)
+crates=("${libraries[@]}" oneplan)
 # Kept builds may save compiling the dependencies, but must never stand in for our own crates.
 (cd source && cargo clean -q "${crates[@]/#/--package=}")
 mkdir models crates
@@ -37,11 +38,11 @@ for name in "${crates[@]}"; do
   tar -xzf packages/package/"$name"-[0-9]*.crate -C "crates/$name" --strip-components 1
 done
 # These stand in for the registry, which does not have the crates before their release.
-css="patch.crates-io.oneplan-css.path='$work/crates/oneplan-css'"
-format="patch.crates-io.oneplan-format.path='$work/crates/oneplan-format'"
-runtime="patch.crates-io.oneplan-runtime.path='$work/crates/oneplan-runtime'"
-cargo install --debug --config "$css" --config "$format" --config "$runtime" \
-  --path crates/oneplan --root from-crates
+patches=()
+for name in "${libraries[@]}"; do
+  patches+=(--config "patch.crates-io.$name.path='$work/crates/$name'")
+done
+cargo install --debug "${patches[@]}" --path crates/oneplan --root from-crates
 main_job from-crates
 
 echo "== a fresh crate that depends on the runtime alone"
@@ -50,8 +51,13 @@ echo 'oneplan-runtime = { path = "../crates/oneplan-runtime" }' >> fresh/Cargo.t
 sed -n '/^\[profile\.dev/,/^$/p' source/Cargo.toml >> fresh/Cargo.toml
 awk '/^```rust/ { inside = 1; next } inside && /^```/ { exit } inside' source/docs/rust.md |
   sed 's|plans/|models/|' > fresh/src/main.rs
-cargo run --config "$format" --manifest-path fresh/Cargo.toml | expect_block
+cargo run "${patches[@]}" --manifest-path fresh/Cargo.toml | expect_block
+
+echo "== the same without wgpu"
+sed -i 's|oneplan-runtime" }|oneplan-runtime", default-features = false }|' fresh/Cargo.toml
+cargo run "${patches[@]}" --manifest-path fresh/Cargo.toml | expect_block
+if grep -q wgpu fresh/Cargo.lock; then exit 1; fi
 
 echo "== the build.rs example"
 cargo run --manifest-path source/examples/embedded/Cargo.toml | expect_block
-echo "all four work"
+echo "all five work"

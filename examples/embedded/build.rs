@@ -20,8 +20,11 @@ fn embed(model: &Path) -> Result<(), Box<dyn std::error::Error>> {
     let plan = compiled.write(&out, Existing::Replace, &[])?;
     let files = compiled.plan.files.iter().map(|file| out.join(&file.path));
     let files: String = files.map(|path| format!("include_bytes!({path:?}),")).collect();
+    let layers = out.join(&compiled.plan.layers.as_ref().ok_or("the plan has no layers")?.path);
     let code = format!(
-        "const PLAN: &[u8] = include_bytes!({plan:?});\nconst FILES: &[&[u8]] = &[{files}];\n"
+        "const PLAN: &[u8] = include_bytes!({plan:?});
+         const FILES: &[&[u8]] = &[{files}];
+         const LAYERS: &[u8] = include_bytes!({layers:?});"
     );
     Ok(std::fs::write(out.join("model.rs"), code)?)
 }

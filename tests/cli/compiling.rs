@@ -7,11 +7,14 @@ fn the_same_model_gives_the_same_bytes_anywhere() {
     let folder = Folder::with(&["base"]);
     let model = folder.read("base.onnx");
     assert_eq!(folder.run("compile base.onnx").exits(0).out, "base.plan.json\n");
-    assert_eq!(folder.names(), ["base.jsonl", "base.onnx", "base.plan.json", "base.wgsl"]);
+    assert_eq!(
+        folder.names(),
+        ["base.jsonl", "base.layers", "base.onnx", "base.plan.json", "base.wgsl"]
+    );
     let mut alone = folder.command(crate::user::ONEPLAN);
     alone.args(["compile", "base.onnx", "-o", "a/b"]).env("RAYON_NUM_THREADS", "1");
     crate::user::Ran::of(&mut alone, b"").exits(0);
-    for name in ["base.onnx", "base.plan.json", "base.wgsl"] {
+    for name in ["base.layers", "base.onnx", "base.plan.json", "base.wgsl"] {
         assert!(folder.read(name) == folder.read(&format!("a/b/{name}")), "{name}");
     }
     assert!(folder.read("base.onnx") == model);

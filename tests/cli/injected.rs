@@ -17,7 +17,7 @@ use crate::common::{self, edit_wgsl, emitted, gpu, sketch};
 use crate::user::Folder;
 
 /// Every kind of layer, at a dynamic length.
-const EVERY_KIND: &str = "ids = Input {n,length}
+pub const EVERY_KIND: &str = "ids = Input {n,length}
     words = Gather [50,16] ids
     shape = Shape ids \n length = Gather shape 1 \n places = Range 0 length 1
     table = Gather [300,16] places \n placed = Add words table

@@ -6,6 +6,7 @@ mod checking;
 mod common;
 mod compiling;
 mod conformance;
+mod cpu;
 mod format;
 mod generated;
 mod injected;

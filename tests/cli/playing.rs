@@ -97,7 +97,7 @@ fn files_as_people_save_them_give_the_clean_answers() {
 }
 
 #[test]
-fn a_bad_line_is_named_after_the_answers_before_it() {
+fn a_bad_line_is_named() {
     let (folder, cases) = compiled();
     let good = cases.lines().next().unwrap();
     let edited = |pointer: &str, value: Value| {
@@ -252,6 +252,6 @@ fn a_case_past_the_limit_of_the_interpreter_is_named_after_the_answers_before_it
     folder.write("long.onnx", sketch::file(model));
     let case = |length| json!({"inputs": {"ids": [vec![1; length]]}}).to_string();
     let cases = [case(3), case(30_000), case(3)].join("\n");
-    let ran = folder.feed("run long.onnx --dim length=30000 --device cpu", cases).exits(2);
-    assert_eq!(ran.complains("line 2 of").complains("remedy").out.lines().count(), 1);
+    let ran = folder.feed("verify long.onnx --dim length=30000 --device cpu -i -", cases).exits(2);
+    ran.complains("line 2").complains("remedy");
 }

@@ -196,7 +196,7 @@ fn a_full_disk_leaves_the_folder_as_it_was() {
             .complains("cannot write");
     }
     assert_eq!(folder.names(), ["m.onnx", "out"]);
-    assert_eq!(folder.path("out").read_dir().unwrap().count(), 3);
+    assert_eq!(folder.path("out").read_dir().unwrap().count(), 4);
     folder.feed("run out/m.plan.json --device cpu", r#"{"inputs": {"ids": [[1, 2]]}}"#).exits(0);
 }
 
@@ -221,7 +221,7 @@ fn an_interrupted_copy_leaves_nothing_and_a_killed_one_is_cleared_by_the_next() 
     assert_eq!((interrupted("-TERM"), entries()), (Some(15), 0));
     assert_eq!(interrupted("-KILL"), Some(9));
     folder.run("compile m.onnx -o out").exits(0);
-    assert_eq!(entries(), 3);
+    assert_eq!(entries(), 4);
 }
 
 #[test]

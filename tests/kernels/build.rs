@@ -13,9 +13,10 @@ use oneplan_layers::{
     Attention, BATCH, Condition, Dim, Formula, Function, Hidden, Ids, Input, InputId, Kind, Layer,
     LayerId, Map, MapWeight, Mask, Model, Output, Test,
 };
+use oneplan_runtime::Player;
 
 use crate::common::translate::translate;
-use crate::common::{flattened, players};
+use crate::common::{assert_close, flattened, players};
 
 /// The entries of every embedding table.
 pub const ENTRIES: usize = 11;
@@ -184,8 +185,20 @@ impl Builder {
         self.model.outputs.push(Output { name, shape, layer });
     }
 
-    /// The plan and all its files. Each layer that nothing reads becomes an output.
+    /// The plan and all its files.
     pub fn compile(&mut self) -> (Plan, Vec<Vec<u8>>) {
+        let (plan, files, _) = self.emit();
+        translate(str::from_utf8(&files[1]).unwrap());
+        (plan, files)
+    }
+
+    pub fn on_cpu(&mut self) -> Player {
+        let (plan, files, layers) = self.emit();
+        Player::load_on_cpu(plan, &files, &layers).unwrap()
+    }
+
+    /// Each layer that nothing reads becomes an output.
+    fn emit(&mut self) -> (Plan, Vec<Vec<u8>>, Vec<u8>) {
         let layers = &self.model.layers;
         let read: Vec<_> = layers.iter().flat_map(|layer| layer.kind.operands()).collect();
         for layer in (0..layers.len()).filter(|layer| !read.contains(layer)) {
@@ -196,10 +209,9 @@ impl Builder {
         let sources = vec![File::describing("model.onnx", &self.file)];
         let emitted = schedule(&self.model, &self.options)
             .and_then(|schedule| emit(&self.model, &schedule, "model", sources));
-        let Artifacts { plan, files, .. } = emitted.unwrap_or_else(|error| panic!("{error}"));
-        translate(str::from_utf8(&files[0].1).unwrap());
+        let Artifacts { plan, files, layers } = emitted.unwrap_or_else(|error| panic!("{error}"));
         let files = files.into_iter().map(|file| file.1);
-        (plan, [self.file.clone()].into_iter().chain(files).collect())
+        (plan, [self.file.clone()].into_iter().chain(files).collect(), layers)
     }
 
     /// Random ids, of which a third are padding.
@@ -212,7 +224,7 @@ impl Builder {
         Call { dims: dims.iter().map(|&size| size as u32).collect(), inputs }
     }
 
-    /// Plays a random call of each size on every variant that holds it.
+    /// Plays a random call of each size on every variant that holds it, and on the CPU.
     pub fn check(&mut self, sizes: &[&[usize]]) -> Plan {
         let calls: Vec<_> = sizes.iter().map(|dims| self.call(dims)).collect();
         self.check_calls(&calls)
@@ -227,6 +239,10 @@ impl Builder {
     pub fn check_calls(&mut self, calls: &[Call]) -> Plan {
         let (plan, files) = self.compile();
         self.check_plan(&plan, &files, calls);
+        let mut player = self.on_cpu();
+        for call in calls {
+            assert_close(&flattened(player.run_blocking(call).unwrap()), &self.answer(call));
+        }
         plan
     }
 

@@ -132,7 +132,7 @@ fn random_graphs_agree_with_the_evaluator() {
 const WIDTHS: [usize; 10] = [1, 3, 8, 16, 19, 24, 42, 64, 100, 288];
 
 /// A graph over an input of one dynamic length and a shared one of a fixed length.
-fn random(seed: u64) -> (Builder, usize) {
+pub fn random(seed: u64) -> (Builder, usize) {
     let mut b = Builder::new(seed);
     let longest = [1, 7, 33, 70][b.rng.usize(..4)];
     let (length, fixed) = (b.dim(longest), Size::from(b.rng.usize(1..10)));

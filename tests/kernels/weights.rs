@@ -103,6 +103,23 @@ fn floats_take_half_the_room_if_they_are_stored_so_or_that_is_asked_for() {
 }
 
 #[test]
+fn every_finite_half_widens_exactly_on_the_cpu() {
+    let mut b = Builder::new(0);
+    let finite = (0..=u16::MAX).filter(|&bits| half::f16::from_bits(bits).is_finite());
+    let (shape, bytes) =
+        (vec![1, finite.clone().count()], finite.clone().flat_map(u16::to_le_bytes));
+    let stored =
+        Stored { name: "".into(), dtype: Dtype::F16, shape, bytes: bytes.collect(), place: None };
+    let (ids, matrix) = (b.input(&[1.into()]), b.place(stored).cast(Dtype::F32));
+    let x = b.look_up(ids, scalar(1, Dtype::F32).broadcast(&[ENTRIES, 1]));
+    let width = matrix.shape[1];
+    b.layer(Kind::Linear { x, matrix, bias: None }, b.rows(x), width);
+    let (mut player, call) = (b.on_cpu(), b.call(&[1]));
+    let expected = Vec::from_iter(finite.map(|bits| half::f16::from_bits(bits).to_f32()));
+    assert!(player.run_blocking(&call).unwrap()[0].data == expected);
+}
+
+#[test]
 fn subnormal_halves_survive_a_device_that_flushes_them() {
     const FLUSHING: &str = "
         fn flushed(v: vec2f) -> vec2f { return select(v, vec2f(), abs(v) < vec2f(1. / 16384)); }

@@ -28,16 +28,22 @@ fn products_agree_with_the_plain_loop_and_the_reproducible_one_exactly() {
 }
 
 #[test]
-fn exp_and_erf_keep_their_stated_accuracy() {
+fn the_functions_keep_their_stated_accuracy() {
     for x in (-86_000..88_700).map(|step| step as f32 / 1000.0) {
         assert!((f64::from(rows::exp(x)) / f64::from(x).exp() - 1.0).abs() < 3e-7, "exp({x})");
         let x = x / 16.0;
         assert!((f64::from(rows::erf(x)) - libm::erf(x.into())).abs() < 5e-7, "erf({x})");
+        let is_near =
+            |found: f32, exact: f64, error| (f64::from(found) - exact).abs() <= error * exact.abs();
+        assert!(is_near(rows::tanh(x), f64::from(x).tanh(), 1e-6), "tanh({x})");
+        assert!(is_near(rows::sigmoid(x), 1.0 / (1.0 + f64::from(-x).exp()), 5e-7), "sigmoid({x})");
     }
     let extremes = [f32::NEG_INFINITY, f32::MIN, -1000.0, 0.0, 1000.0, f32::INFINITY];
     assert_eq!(extremes.map(rows::exp), extremes.map(f32::exp));
     assert_eq!(extremes.map(rows::erf), extremes.map(libm::erff));
-    assert!(rows::exp(f32::NAN).is_nan() && rows::erf(f32::NAN).is_nan());
+    assert_eq!(extremes.map(rows::tanh), extremes.map(f32::tanh));
+    assert_eq!(extremes.map(rows::sigmoid), [0.0, 0.0, 0.0, 0.5, 1.0, 1.0]);
+    assert!([rows::exp, rows::erf, rows::tanh, rows::sigmoid].iter().all(|f| f(f32::NAN).is_nan()));
 }
 
 #[test]
