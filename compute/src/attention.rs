@@ -46,7 +46,7 @@ impl Sight {
 }
 
 pub fn attend(attention: &Attention, given: Given, tile: &mut Tile, scratch: &mut Scratch) {
-    let (Given { feed, arithmetic, result }, mask) = (given, attention.mask.as_ref());
+    let (Given { feed, arithmetic, result, .. }, mask) = (given, attention.mask.as_ref());
     let (queries, keys) = (attention.queries.at(feed.dims), attention.keys.at(feed.dims));
     let [query, key, value] = [attention.query, attention.key, attention.value].map(result);
     let (key_size, value_size) = (key.width() / attention.heads, value.width() / attention.heads);

@@ -17,19 +17,13 @@ pub type Results = Vec<Option<Array2<f32>>>;
 pub struct Evaluator<'m> {
     model: &'m Model,
     arithmetic: Arithmetic,
-    /// For each layer, the last one that reads it. Outputs are read after them all.
     last_reader: Vec<LayerId>,
     kept: Option<Vec<OnceLock<Arc<Step>>>>,
 }
 
 impl<'m> Evaluator<'m> {
     pub fn new(model: &'m Model, arithmetic: Arithmetic) -> Self {
-        let mut last_reader = vec![0; model.layers.len()];
-        for (id, layer) in model.layers.iter().enumerate() {
-            layer.kind.operands().into_iter().for_each(|operand| last_reader[operand] = id);
-        }
-        model.outputs.iter().for_each(|output| last_reader[output.layer] = LayerId::MAX);
-        Self { model, arithmetic, last_reader, kept: None }
+        Self { model, arithmetic, last_reader: model.last_readers(), kept: None }
     }
 
     /// Keeps each matrix once it is laid out, which trades memory for speed over many runs.
@@ -71,8 +65,10 @@ impl<'m> Evaluator<'m> {
             let result = results[operand].as_ref().expect("operands come first");
             Rows::dense(result.as_slice().expect("results are dense"), result.ncols())
         };
-        let (step, given) =
-            (self.step(id), Given { feed, arithmetic: self.arithmetic, result: &result });
+        let (step, given) = (
+            self.step(id),
+            Given { feed, arithmetic: self.arithmetic, result: &result, in_tile: None },
+        );
         let (rows, width) = (Vec::from_iter(0..step.layer.rows.at(feed.dims)), step.layer.width);
         let (mut elements, mut scratch) = (vec![0.0; rows.len() * width], Scratch::default());
         let tiling = Tiling::new(&step, feed.dims, rows.len(), 1);

@@ -13,6 +13,7 @@ pub mod numeric;
 mod attention;
 mod evaluator;
 mod formula;
+mod homes;
 mod live;
 mod loader;
 mod program;

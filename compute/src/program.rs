@@ -1,11 +1,12 @@
 //! A model made ready for many calls: its weights laid out, and a home for each result.
 
-use oneplan_layers::{BATCH, Dim, Input, LayerId, Model, Output};
+use oneplan_layers::{BATCH, Dim, Input, Model, Output};
 
+use crate::homes::{Home, homes};
 use crate::step::Step;
 
 /// Enough rows to pay for reading the weights, and few enough for results to stay in the cache.
-const PIECE_ROWS: usize = 256;
+const PIECE_ROWS: usize = 128;
 
 pub struct Program {
     pub(crate) dims: Vec<Dim>,
@@ -14,18 +15,6 @@ pub struct Program {
     pub(crate) steps: Vec<Step>,
     pub(crate) homes: Vec<Home>,
     weight_bytes: usize,
-}
-
-/// When a step runs, and where its result lies.
-pub(crate) struct Home {
-    /// The first step of its wave. No step reads another of its own wave or shares its slot, so
-    /// a wave's tasks may all run together, once the waves before it have finished.
-    pub wave: LayerId,
-    pub slot: usize,
-    /// A bit for each input that it depends on.
-    pub sources: u32,
-    /// Whether its slot is its alone, since a reader may see new inputs while it sees none.
-    pub is_kept: bool,
 }
 
 impl Program {
@@ -57,36 +46,4 @@ impl Program {
     pub fn weight_bytes(&self) -> usize {
         self.weight_bytes
     }
-}
-
-fn homes(model: &Model) -> Vec<Home> {
-    let mut homes: Vec<Home> = Vec::new();
-    let mut last_wave = Vec::new();
-    for (id, (layer, sources)) in model.layers.iter().zip(model.sources()).enumerate() {
-        let (operands, open) = (layer.kind.operands(), homes.last().map_or(0, |home| home.wave));
-        let wave = if operands.iter().any(|&operand| operand >= open) { id } else { open };
-        let sources = sources.iter().fold(0, |bits, input| bits | 1 << input);
-        for operand in operands {
-            last_wave[operand] = wave;
-            homes[operand].is_kept |= homes[operand].sources != sources;
-        }
-        last_wave.push(wave);
-        homes.push(Home { wave, slot: 0, sources, is_kept: false });
-    }
-    model.outputs.iter().for_each(|output| last_wave[output.layer] = LayerId::MAX);
-
-    // The latest layer in each slot. Layers of one shape share, so that no slot is too roomy.
-    let mut tenants: Vec<LayerId> = Vec::new();
-    for (id, layer) in model.layers.iter().enumerate() {
-        let can_leave = |&tenant: &LayerId| {
-            let theirs = &model.layers[tenant];
-            last_wave[tenant] < homes[id].wave
-                && !(homes[tenant].is_kept || homes[id].is_kept)
-                && (&theirs.rows, theirs.width) == (&layer.rows, layer.width)
-        };
-        let slot = tenants.iter().position(can_leave).unwrap_or(tenants.len());
-        tenants.resize(tenants.len().max(slot + 1), id);
-        (tenants[slot], homes[id].slot) = (id, slot);
-    }
-    homes
 }

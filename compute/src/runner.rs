@@ -70,7 +70,9 @@ impl Runner {
 
         let (mut end, mut widest) = (0, 1);
         for (id, step) in self.program.steps.iter().enumerate() {
-            let tiling = Tiling::new(step, dims, self.live.rows(id).len(), threads);
+            let rows =
+                if self.program.homes[id].is_epilogue { 0 } else { self.live.rows(id).len() };
+            let tiling = Tiling::new(step, dims, rows, threads);
             self.tasks.push((tiling, end..end + tiling.count()));
             (end, widest) = (end + tiling.count(), widest.max(tiling.count()));
         }
@@ -90,16 +92,18 @@ impl Runner {
         let (step, (rows, columns)) = (&self.program.steps[id], tiling.tile(task - numbers.start));
         let (rows, pitch) = (&self.live.rows(id)[rows], pitch(step.layer.width));
         // SAFETY: the earlier waves have finished, and the later ones wait for this task. In this
-        // wave, only this step uses this slot, and its tiles do not overlap.
+        // wave, only this step's tasks use this slot, and their tiles do not overlap.
         let mut tile = unsafe { Tile::of_shared(self.slot(id), pitch, rows, columns) };
-        // SAFETY: an operand is of an earlier wave, and keeps its slot until this wave is over.
-        let result = |operand| unsafe { self.result(operand) };
+        // SAFETY: an operand that is not in the tile is of an earlier wave, and keeps its slot
+        // until this wave is over.
+        let result = &|operand| unsafe { self.result(operand) };
         let feed = Feed { dims: &self.dims, inputs: &self.inputs };
-        step.compute(
-            Given { feed, arithmetic: Arithmetic::Fast, result: &result },
-            &mut tile,
-            scratch,
-        );
+        let given = Given { feed, arithmetic: Arithmetic::Fast, result, in_tile: None };
+        step.compute(given, &mut tile, scratch);
+        let later = self.program.steps.iter().zip(&self.program.homes).skip(id + 1);
+        for (before, (map, _)) in (id..).zip(later.take_while(|(_, home)| home.is_epilogue)) {
+            map.compute(Given { in_tile: Some(before), ..given }, &mut tile, scratch);
+        }
         true
     }
 

@@ -42,6 +42,8 @@ pub struct Given<'a> {
     pub feed: Feed<'a>,
     pub arithmetic: Arithmetic,
     pub result: &'a dyn Fn(LayerId) -> Rows<'a>,
+    /// The operand of a map that the tile itself holds, and that `result` must not be asked for.
+    pub in_tile: Option<LayerId>,
 }
 
 impl Ready {
@@ -71,9 +73,11 @@ impl Ready {
         vector
     }
 
-    pub fn table_row(&self, row: usize, width: usize) -> Vec<f32> {
+    /// Copies a part of one row of a table.
+    pub fn look_up(&self, row: usize, first_column: usize, y: &mut [f32]) {
         let Self::Table(table) = self else { unreachable!("it is described as a table") };
-        table.floats_in(row * width..(row + 1) * width)
+        let first = row * table.shape[1] + first_column;
+        y.copy_from_slice(&table.floats_in(first..first + y.len()));
     }
 
     fn matrix(&self) -> &Matrix {
@@ -100,13 +104,12 @@ impl Step {
 
     /// Computes exactly what [`Kind`] documents. No element depends on the tile that it is in.
     pub fn compute(&self, given: Given, tile: &mut Tile, scratch: &mut Scratch) {
-        let (Given { feed, arithmetic, result }, width) = (given, self.layer.width);
+        let Given { feed, arithmetic, result, .. } = given;
         let optional = |index: usize| self.weights.get(index).map(|weight| weight.vector());
         match &self.layer.kind {
             Kind::Embed { ids, table: _ } => {
                 let ids = feed.ids(ids, tile.rows().last().map_or(0, |last| last + 1));
-                let table = &self.weights[0];
-                tile.fill_rows(|row, y| y.copy_from_slice(&table.table_row(ids[row], width)));
+                tile.fill_rows(|row, y| self.weights[0].look_up(ids[row], 0, y));
             }
             Kind::Map(map) => formula::apply(map, &self.weights, given, tile, &mut scratch.floats),
             Kind::Norm { x, gain: _, shift: _, epsilon } => {

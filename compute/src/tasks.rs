@@ -8,7 +8,7 @@ use crate::step::Step;
 /// The most multiplications in a task: about a millisecond of WebAssembly.
 const MOST_WORK: usize = 1 << 24;
 /// Less than this is not worth handing to another thread.
-const LEAST_WORK: usize = 1 << 16;
+const LEAST_WORK: usize = 1 << 14;
 /// Reading and writing an element takes about as long as this many multiplications.
 const ELEMENT_WORK: usize = 16;
 /// The rows of a tile's operand stay in the cache while the weights pass by.

@@ -1,6 +1,6 @@
 //! What follows from the descriptions of a model's layers.
 
-use std::collections::BTreeSet;
+use std::ops::BitOr;
 
 use crate::condition::{Condition, InputId};
 use crate::describe::Description;
@@ -10,16 +10,26 @@ use crate::size::Size;
 use crate::weight::Weight;
 
 impl Model {
-    /// For each layer, the inputs that it depends on.
-    pub fn sources(&self) -> Vec<BTreeSet<InputId>> {
-        let mut sources: Vec<BTreeSet<InputId>> = Vec::new();
+    /// For each layer, a bit for each input that it depends on.
+    pub fn sources(&self) -> Vec<u32> {
+        let mut sources: Vec<u32> = Vec::new();
         for layer in &self.layers {
             let Description { operands, ids, conditions, .. } = layer.kind.describe();
-            let tested = conditions.into_iter().flat_map(Condition::inputs);
-            let inherited = operands.iter().flat_map(|operand| &sources[operand.layer]).copied();
-            sources.push(tested.chain(ids).chain(inherited).collect());
+            let own = conditions.into_iter().flat_map(Condition::inputs).chain(ids);
+            let inherited = operands.iter().map(|operand| sources[operand.layer]);
+            sources.push(own.map(|input| 1 << input).chain(inherited).fold(0, BitOr::bitor));
         }
         sources
+    }
+
+    /// For each layer, the last one that reads it. Outputs are read after them all.
+    pub fn last_readers(&self) -> Vec<LayerId> {
+        let mut last = vec![0; self.layers.len()];
+        for (id, layer) in self.layers.iter().enumerate() {
+            layer.kind.operands().into_iter().for_each(|operand| last[operand] = id);
+        }
+        self.outputs.iter().for_each(|output| last[output.layer] = LayerId::MAX);
+        last
     }
 
     /// Whether an input chooses the entries of some table.

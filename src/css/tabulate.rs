@@ -3,13 +3,13 @@
 //! The layers that never see the context have only as many results as the option lists have
 //! combinations. If those are few, the page looks the results up.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use oneplan_compute::numeric::Arithmetic;
 use oneplan_compute::{Evaluator, Results};
 use oneplan_css::{Expr, Scorer};
-use oneplan_layers::{Feed, InputId, LayerId, Model};
+use oneplan_layers::{Feed, LayerId, Model};
 use rayon::prelude::*;
 
 const MOST_ENTRIES: usize = 4096;
@@ -68,9 +68,8 @@ pub fn tables(model: &Model, dims: &[usize], scorer: &Scorer, usual: &[Vec<i32>]
 /// The layers that do not depend on the context's lists, but feed a layer that does.
 fn handed_over(model: &Model, scorer: &Scorer) -> Vec<LayerId> {
     let choices = scorer.context.iter().flat_map(|field| &field.choices);
-    let context = choices.flat_map(|choice| &choice.sets).map(|set| set.0).collect_vec();
-    let sees = |sources: &BTreeSet<InputId>| context.iter().any(|input| sources.contains(input));
-    let sees_context = model.sources().iter().map(sees).collect_vec();
+    let context = choices.flat_map(|choice| &choice.sets).fold(0, |bits, set| bits | 1 << set.0);
+    let sees_context = model.sources().iter().map(|sources| sources & context != 0).collect_vec();
     let seeing = model.layers.iter().zip(&sees_context).filter(|(_, sees)| **sees);
     let operands = seeing.flat_map(|(layer, _)| layer.kind.operands());
     let handed = operands.filter(|&operand| !sees_context[operand]);

@@ -97,8 +97,8 @@ fn added_batch(model: &mut Model, needs: &Needs, others: &[tidy::Dim]) -> Dim {
     let lead = |shape: &[Size]| shape.first().and_then(Size::fixed).filter(|_| shape.len() > 1);
     let Some(fixed) = lead(&model.outputs[0].shape) else { return Dim { name, max: 1 } };
     let inputs = model.inputs.iter().map(|input| lead(&input.shape) == Some(fixed)).collect_vec();
-    let layers =
-        model.sources().iter().map(|sources| sources.iter().any(|&id| inputs[id])).collect_vec();
+    let bits: u32 = inputs.iter().positions(|&is_stacked| is_stacked).map(|id| 1 << id).sum();
+    let layers = model.sources().iter().map(|sources| sources & bits != 0).collect_vec();
     let stacks = model.outputs.iter().all(|o| layers[o.layer] && lead(&o.shape) == Some(fixed))
         && !needs.shared_inputs.iter().any(|&id| inputs[id])
         && !needs.shared_layers.iter().any(|&id| layers[id]);

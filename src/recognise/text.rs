@@ -13,9 +13,10 @@ pub fn roles(model: &Model) -> Option<Vec<Role>> {
         _ => None,
     })?;
     let sources = model.sources();
-    let (mut context, options) = (sources[head.key].clone(), &sources[head.query]);
-    context.extend(head.mask.iter().flat_map(|mask| mask.visible.inputs()));
-    let role = |id| match (context.contains(&id), options.contains(&id), is_bytes(model, id)?) {
+    let masks = head.mask.iter().flat_map(|mask| mask.visible.inputs());
+    let context = masks.fold(sources[head.key], |bits, input| bits | 1 << input);
+    let has = |bits: u32, input: InputId| bits & 1 << input != 0;
+    let role = |id| match (has(context, id), has(sources[head.query], id), is_bytes(model, id)?) {
         (true, false, true) => Some(Role::Context),
         (true, false, false) => Some(Role::ContextMask),
         (false, true, true) => Some(Role::Options),
