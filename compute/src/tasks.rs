@@ -13,6 +13,11 @@ const LEAST_WORK: usize = 1 << 14;
 const ELEMENT_WORK: usize = 16;
 /// The rows of a tile's operand stay in the cache while the weights pass by.
 const MOST_ROWS: usize = 12 * BAND;
+/// Tasks for each thread, so that a slow core holds the others up less.
+const SHARES: usize = 2;
+/// Threads fetch an operand's rows from each other's caches, which is slow. So rows are cut into
+/// this many parts before columns are, though each part reads the same weights.
+const SHARED_BANDS: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Tiling {
@@ -31,10 +36,10 @@ impl Tiling {
     pub fn new(step: &Step, dims: &[usize], rows: usize, threads: usize) -> Self {
         let (width, grain) = (step.layer.width, step.grain());
         let work = step.work.at(dims).max(ELEMENT_WORK).saturating_mul(width).saturating_mul(rows);
-        let shares = threads.min(work / LEAST_WORK).max(1);
+        let shares = if threads > 1 { (SHARES * threads).min(work / LEAST_WORK).max(1) } else { 1 };
         let wanted = work.div_ceil(MOST_WORK).max(1).next_multiple_of(shares);
-        // Columns are cut first, so that each weight is read by one thread.
-        let least_down = rows.div_ceil(MOST_ROWS).max(1);
+        let bands = rows.div_ceil(BAND).min(shares).min(SHARED_BANDS);
+        let least_down = rows.div_ceil(MOST_ROWS).max(bands).max(1);
         let columns = Cut::new(width, wanted.div_ceil(least_down), grain);
         let down = least_down.max(wanted / columns.count());
         Self { rows: Cut::new(rows, down, if grain < width { BAND } else { 1 }), columns }
