@@ -69,6 +69,11 @@ impl Passed {
         self.words.len()
     }
 
+    /// The words that are left for jobs. A load's first word says which kernel it is for.
+    pub fn room(&self) -> usize {
+        MOST_ARGUMENTS - usize::from(self.is_relative)
+    }
+
     /// The statements that open the kernel. Each job is one layer of workgroups.
     pub fn declarations(&self) -> String {
         let count = self.count();
@@ -97,7 +102,7 @@ impl Passed {
             }
             (jobs.to_vec(), words)
         };
-        jobs.chunks(MOST_ARGUMENTS / self.count().max(1)).map(dispatch).collect()
+        jobs.chunks(self.room() / self.count().max(1)).map(dispatch).collect()
     }
 
     fn words_of(&self, job: &Job) -> Vec<u32> {

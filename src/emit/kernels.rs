@@ -1,7 +1,8 @@
-//! One WGSL entry point for each key that the jobs have.
+//! One WGSL function for each key that the jobs have. Each is an entry point, except that all
+//! loads share one.
 
 use itertools::Itertools;
-use oneplan_format::{Dispatch, HEADER_WORDS, Kernel, MOST_ARGUMENTS};
+use oneplan_format::{Dispatch, HEADER_WORDS, Kernel};
 
 use super::arguments::Passed;
 use super::templates::{Templates, indented};
@@ -12,16 +13,18 @@ use crate::schedule::{BINDING_BYTES, HALF_SCALE, Job, KernelKey, Schedule};
 const MOST_PAGES: usize = 5;
 /// Holds the place of a kernel's opening statements, until its text shows what it needs.
 const DECLARATIONS: &str = "$declarations";
+const LOAD_ENTRY: &str = "load";
 
 pub struct Kernels<'s> {
     /// The pages that every kernel binds, so that they can all share one module's declarations.
     pub pages: usize,
     /// The module, as a person would write it.
     pub code: String,
-    entries: Vec<EntryPoint<'s>>,
+    /// The loads come first.
+    functions: Vec<Function<'s>>,
 }
 
-struct EntryPoint<'s> {
+struct Function<'s> {
     name: String,
     key: &'s KernelKey,
     is_load: bool,
@@ -51,9 +54,9 @@ impl<'s> Kernels<'s> {
         }
 
         let templates = Templates::new();
-        let entry =
-            |(index, dispatches): (_, &Vec<_>)| EntryPoint::new(index, dispatches, &templates);
-        let entries: Vec<_> = alike.iter().enumerate().map(entry).try_collect()?;
+        let function =
+            |(index, dispatches): (_, &Vec<_>)| Function::new(index, dispatches, &templates);
+        let functions: Vec<_> = alike.iter().enumerate().map(function).try_collect()?;
         let parameters = [
             ("pages".into(), pages.into()),
             ("page_units".into(), (BINDING_BYTES / 16).into()),
@@ -61,27 +64,30 @@ impl<'s> Kernels<'s> {
             ("half_scale".into(), HALF_SCALE.into()),
         ];
         let common = templates.fill("module", &parameters.into_iter().collect(), &[])?;
-        let code =
-            [&common].into_iter().chain(entries.iter().map(|entry| &entry.code)).join("\n\n");
-        Ok(Self { pages, code: indented(&code), entries })
+        let (loads, calls): (Vec<_>, Vec<_>) = functions.iter().partition(|it| it.is_load);
+        let cases = [("cases".into(), loads.iter().map(|load| &*load.name).collect())];
+        let entry =
+            templates.fill("loads", &cases.into_iter().collect(), &[("name", LOAD_ENTRY)])?;
+        let [loads, calls] = [loads, calls].map(|all| all.iter().map(|it| &it.code).join("\n\n"));
+        let code = indented(&[common, loads, entry, calls].join("\n\n"));
+        Ok(Self { pages, code, functions })
     }
 
     pub fn entries(&self, file: usize) -> Vec<Kernel> {
-        let kernel = |entry: &EntryPoint| {
-            let reads = self.pages + usize::from(!entry.is_load);
-            Kernel { file, entry: entry.name.clone(), reads }
-        };
-        self.entries.iter().map(kernel).collect()
+        let load = Kernel { file, entry: LOAD_ENTRY.into(), reads: self.pages };
+        let call = |it: &Function| Kernel { file, entry: it.name.clone(), reads: self.pages + 1 };
+        [load].into_iter().chain(self.functions.iter().filter(|it| !it.is_load).map(call)).collect()
     }
 
     /// Runs jobs of one key in as few dispatches as their arguments allow.
     pub fn dispatches(&self, jobs: &[Job], buffers: Vec<usize>) -> Vec<Dispatch> {
-        let found = self.entries.iter().find_position(|entry| *entry.key == jobs[0].key);
-        let (kernel, EntryPoint { passed, .. }) = found.expect("every key has an entry point");
-        let dispatch = |(jobs, arguments): (Vec<&Job>, _)| Dispatch {
+        let found = self.functions.iter().find_position(|function| *function.key == jobs[0].key);
+        let (index, Function { passed, is_load, .. }) = found.expect("every key has a function");
+        let kernel = self.functions[..=index].iter().filter(|function| !function.is_load).count();
+        let dispatch = |(jobs, words): (Vec<&Job>, Vec<u32>)| Dispatch {
             kernel,
             buffers: buffers.clone(),
-            arguments,
+            arguments: is_load.then_some(index as u32).into_iter().chain(words).collect(),
             workgroups: Job::workgroups(&jobs),
             when: jobs.iter().try_fold(0, |when, job| (job.when != 0).then_some(when | job.when)),
         };
@@ -89,7 +95,7 @@ impl<'s> Kernels<'s> {
     }
 }
 
-impl<'s> EntryPoint<'s> {
+impl<'s> Function<'s> {
     fn new(index: usize, dispatches: &[&'s [Job]], templates: &Templates) -> Result<Self> {
         let jobs = dispatches.iter().copied().flatten().collect_vec();
         let Job { key, arguments, target, .. } = jobs[0];
@@ -105,12 +111,13 @@ impl<'s> EntryPoint<'s> {
 
         let mut passed = Passed::new(target.is_some());
         let code = with_arguments(&text, |argument| passed.spell(argument, &jobs));
-        if passed.count() > MOST_ARGUMENTS {
+        if passed.count() > passed.room() {
             return Err(Error::refused(
                 Code::TooLarge,
                 format!(
-                    "one kernel needs {} arguments, and a plan passes {MOST_ARGUMENTS}",
-                    passed.count()
+                    "one kernel needs {} arguments, and a plan passes {}",
+                    passed.count(),
+                    passed.room()
                 ),
                 "simplify the model's masks, or store its weights without a decoding subgraph",
             ));

@@ -11,8 +11,7 @@
 ## @param recipe       The operations that lead from an element's index, `x0`, to the element
 #from "parts/recipe" import operation
 
-@compute @workgroup_size(64)
-fn {{ name }}(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+fn {{ name }}(group: vec3u, thread: u32) {
     const THREADS = 64;
     const HEIGHT = {{ unit[0] }};
     const WIDTH = {{ unit[1] }};

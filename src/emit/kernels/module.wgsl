@@ -26,10 +26,10 @@ fn argument(i: u32) -> u32 {
     return dot(arguments[i / 4], vec4u(component(i % 4)));
 }
 
-// An argument that each job gives as its difference from the job before.
+// An argument that each load gives as its difference from the one before. They follow argument 0.
 fn summed_argument(last: u32, step: u32) -> u32 {
     var total = 0u;
-    for (var i = last % step; i <= last; i += step) { total += argument(i); }
+    for (var i = last % step; i <= last; i += step) { total += argument(1 + i); }
     return total;
 }
 
