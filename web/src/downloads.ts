@@ -1,6 +1,6 @@
 // A plan's files, fetched and hashed once for both back ends.
 
-import { type Bundle, type Bytes, check, fetcher, type FileOptions } from "./files.js";
+import { type Bytes, check, fetcher, type FileOptions } from "./files.js";
 import type { PlanFile } from "./plan.js";
 
 /** One file on its way. */
@@ -13,8 +13,8 @@ export interface Download {
 export type Downloads = Map<PlanFile, Download>;
 
 /** Starts each file once, however often it is listed. */
-export function download(bundle: Bundle, files: PlanFile[], options: FileOptions): Downloads {
-  const fetchFile = fetcher(bundle, options);
+export function download(planUrl: string, files: PlanFile[], options: FileOptions): Downloads {
+  const fetchFile = fetcher(planUrl, options);
   const downloads: Downloads = new Map();
   for (const file of new Set(files)) {
     const unchecked = fetchFile(file);

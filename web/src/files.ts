@@ -102,7 +102,7 @@ export async function openPlan(source: PlanSource, options: FileOptions): Promis
 }
 
 /** Gives a way to fetch a plan's files. Start them all together, so that progress has its total from the first. */
-export function fetcher({ plan, url }: Bundle, options: FileOptions) {
+export function fetcher(planUrl: string, options: FileOptions) {
   let loaded = 0;
   let total = 0;
 
@@ -111,12 +111,11 @@ export function fetcher({ plan, url }: Bundle, options: FileOptions) {
     options.onProgress?.(loaded, total);
   }
 
-  return async (file: PlanFile) => {
-    const { path, size } = file;
+  return async ({ path, size }: PlanFile) => {
     if (!staysInItsFolder(path)) badPlan(`${path} is outside the plan's folder`);
     total += size;
     return path.endsWith(".wgsl")
-      ? (await obtain(url, path, options, report)).filter((byte) => byte != CARRIAGE_RETURN)
-      : obtain(url, path, options, report, size);
+      ? (await obtain(planUrl, path, options, report)).filter((byte) => byte != CARRIAGE_RETURN)
+      : obtain(planUrl, path, options, report, size);
   };
 }

@@ -43,10 +43,10 @@ export async function load(place: PlanSource, given: LoadOptions = {}): Promise<
 }
 
 async function start(bundle: Bundle, options: LoadOptions, owned: Owned) {
-  const { plan } = bundle;
+  const { plan, url } = bundle;
   const triesGpu = options.backend != "wasm";
   const gpuFiles = triesGpu && offersGpu(options) ? plan.files : [];
-  const downloads = download(bundle, [...gpuFiles, ...cpuFiles(plan)], options);
+  const downloads = download(url, [...gpuFiles, ...cpuFiles(plan)], options);
 
   const router = new Router(plan, cpuRestarter(bundle, options));
   owned.push(router);
@@ -58,21 +58,25 @@ async function start(bundle: Bundle, options: LoadOptions, owned: Owned) {
       )
     : undefined;
   await Promise.all([
-    ...Array.from(downloads.values(), ({ checked }) => checked),
+    ...Array.from(downloads, ([file, { checked }]) => (file == plan.layers ? checked.catch(unlessAbsent) : checked)),
     router.start(gpu, (signal) => startCpu(plan, downloads, signal)),
   ]);
   router.open();
   return toModel(serve(plan, router, owned), router);
 }
 
+/** The GPU can play where a site does not serve the layers. Wrong ones are an error on either back end. */
+function unlessAbsent(error: OneplanError) {
+  if (error.code != "download" && error.code != "html-page") throw error;
+}
+
 // The closures that last as long as the model are made below, where they cannot keep the files alive.
 
 /** The caller's signal and progress were for `load` alone. */
-function cpuRestarter(bundle: Bundle, options: LoadOptions) {
-  const { plan, url } = bundle;
+function cpuRestarter({ plan, url }: Bundle, options: LoadOptions) {
   return (signal: AbortSignal) =>
     attempt(url, { ...options, signal, onProgress: undefined }, (options) =>
-      startCpu(plan, download(bundle, cpuFiles(plan), options), signal),
+      startCpu(plan, download(url, cpuFiles(plan), options), signal),
     );
 }
 

@@ -17,9 +17,8 @@ export interface LoadOptions extends FileOptions, DeviceOptions {}
 /** Loads a plan from its URL or its bytes. The model has passed its hashes and a probe when this resolves. */
 export function load(source: PlanSource, options: LoadOptions = {}): Promise<Model> {
   return attempt(source, options, async (options, owned) => {
-    const bundle = await openPlan(source, options);
-    const { plan } = bundle;
-    const fetchFile = fetcher(bundle, options);
+    const { plan, url } = await openPlan(source, options);
+    const fetchFile = fetcher(url, options);
     const files = plan.files.map((file) => check(file, fetchFile(file)));
     // One may fail while the device opens, before anything waits for it.
     void Promise.allSettled(files);

@@ -1,4 +1,4 @@
-// The minified player against conformance/, in Node on Dawn.
+// The minified player, which has only the GPU for these plans, against conformance/, in Node on Dawn.
 
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";

@@ -316,6 +316,18 @@ test("dispose stops the files from being read again", async () => {
   assert.equal(found, "disposed");
 });
 
+test("the GPU plays alone if the layers are not served, but not if they are the wrong ones", async () => {
+  const page = await open();
+  await page.route("**/*.layers", (route) => route.fulfill({ body: "other layers" }));
+  assert.equal(await page.evaluate((plan) => outcome(start(plan)), plan), "hash-mismatch");
+  await page.route("**/*.layers", (route) => route.fulfill({ status: 404 }));
+  const answer = await page.evaluate(
+    async ({ plan, inputs }) => (await start(plan, { gpu: navigator.gpu })).model.run(inputs),
+    { plan, inputs },
+  );
+  assertOutputs(answer, outputs, TOLERANCE);
+});
+
 test("a borrowed device does not keep a disposed model's files alive", async () => {
   const page = await open();
   await page.evaluate(async (plan) => {

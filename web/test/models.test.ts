@@ -4,12 +4,22 @@ import assert from "node:assert/strict";
 import { copyFileSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { test } from "node:test";
-import { OneplanError, type Tensor } from "oneplan";
+import { OneplanError } from "oneplan";
 import { compile } from "oneplan/compiler";
 import { oneplan, REPOSITORY, WEB } from "../scripts/tools.js";
 import { assertOutputs } from "./support/cases.js";
 import { launch } from "./support/chromium.js";
-import { assertAgrees, boundsOf, casesOf, compileInto, cpuPages, play, RELEASED, TOLERANCE } from "./support/models.js";
+import {
+  assertAgrees,
+  boundsOf,
+  casesOf,
+  compileInto,
+  cpuPages,
+  play,
+  pooled,
+  RELEASED,
+  TOLERANCE,
+} from "./support/models.js";
 import { scratchFolder, serve } from "./support/server.js";
 
 const { url, scratch, requests } = await serve();
@@ -45,19 +55,6 @@ for (const pool of ["mean", "first"]) {
       }
     }
   });
-}
-
-/** The unit vector along the sum of each text's tokens, or along its first. */
-function pooled({ data, dims: [batch, length, width] }: Tensor, mask: Tensor, pool: string): Tensor {
-  const vectors = Array.from({ length: batch }, (_, text) => {
-    const all = Array.from({ length }, (_, position) => text * length + position);
-    const tokens = pool == "first" ? all.slice(0, 1) : all.filter((token) => mask.data[token]);
-    const sums = Array.from({ length: width }, (_, at) =>
-      tokens.reduce((sum, token) => sum + Number(data[token * width + at]), 0),
-    );
-    return sums.map((sum) => sum / Math.hypot(...sums));
-  });
-  return { data: vectors.flat(), dims: [batch, width] };
 }
 
 for (const { model, plan } of RELEASED) {

@@ -2,6 +2,7 @@
 
 import type { Downloads } from "../downloads.js";
 import type { Engine, Execute } from "../engine.js";
+import { nextTask } from "../host.js";
 import { isShader, outputLength, type Plan } from "../plan.js";
 import { Instance } from "./instance.js";
 import { cpuModule } from "./module.js";
@@ -24,7 +25,10 @@ export async function startCpu(plan: Plan, downloads: Downloads, signal: AbortSi
     const weights = plan.files.map(async (file, index) =>
       isShader(plan, index) ? undefined : downloads.get(file)!.unchecked,
     );
-    instance.open(layers, await Promise.all(weights));
+    const files = await Promise.all(weights);
+    // Handing them over to be hashed has taken long enough for one task.
+    await nextTask();
+    instance.open(layers, files);
     await inSlices(() => instance.load(), signal);
   } finally {
     // Also after a failure, of which a wrong file would be the true cause.

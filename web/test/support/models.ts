@@ -70,6 +70,19 @@ export function batchOf(model: string, rows: number) {
   return { inputs: cycled(cases.map(({ inputs }) => inputs)), outputs: cycled(cases.map(({ outputs }) => outputs)) };
 }
 
+/** The unit vector along the sum of each text's tokens, or along its first. */
+export function pooled({ data, dims: [batch, length, width] }: Tensor, mask: Tensor, pool: string): Tensor {
+  const vectors = Array.from({ length: batch }, (_, text) => {
+    const all = Array.from({ length }, (_, position) => text * length + position);
+    const tokens = pool == "first" ? all.slice(0, 1) : all.filter((token) => mask.data[token]);
+    const sums = Array.from({ length: width }, (_, at) =>
+      tokens.reduce((sum, token) => sum + Number(data[token * width + at]), 0),
+    );
+    return sums.map((sum) => sum / Math.hypot(...sums));
+  });
+  return { data: vectors.flat(), dims: [batch, width] };
+}
+
 /** A page for each build of the CPU player. The second finds the first build invalid, as Safari does. */
 export async function cpuPages(newPage: (url: string) => Promise<Page>, url: string) {
   const [relaxed, plain] = [await newPage(url), await newPage(url)];
