@@ -1,7 +1,7 @@
 """Has ONNX Runtime judge what `oneplan quantize` writes for every float model of the zoo's core.
 
-Each file must pass onnx.checker, keep its interface, and agree with its own plan, both in a default
-session and in one that forbids rounding activations.
+Each file must pass onnx.checker, keep its interface, and agree with its own plan on the GPU and the CPU,
+both in a default session and in one that forbids rounding activations.
 
     python scripts/tests/quantized.py target/release/oneplan ZOO [NAME ...] [--keep DIR]
 """
@@ -20,6 +20,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
+DEVICES = ("gpu", "cpu")
 FORMATS = ["f16", "int8", "int4"]
 EXACT = {"session.qdq_matmulnbits_accuracy_level": "1"}
 
@@ -62,7 +63,7 @@ def is_float(model: onnx.ModelProto) -> bool:
     )
 
 
-def judge(oneplan: Path, original: Path, form: str, folder: Path, device: str) -> None:
+def judge(oneplan: Path, original: Path, form: str, folder: Path) -> None:
     cases, file = original.with_suffix(".jsonl"), folder / f"{original.stem}.{form}.onnx"
     run(oneplan, "quantize", original, "--to", form, "-o", file)
     onnx.checker.check_model(file, full_check=True)
@@ -71,12 +72,15 @@ def judge(oneplan: Path, original: Path, form: str, folder: Path, device: str) -
         sys.exit(f"{file.name}: the interface changed")
 
     plan = run(oneplan, "compile", file).strip()
-    played = run(oneplan, "run", plan, "--device", device, "--input", cases).splitlines()
+    printed = [
+        run(oneplan, "run", plan, "--device", device, "--input", cases) for device in DEVICES
+    ]
+    played = [line for lines in printed for line in lines.splitlines()]
     ours = [np.array(json.loads(line)["outputs"]["logits"]) for line in played]
     inputs = [json.loads(line)["inputs"] for line in cases.read_text().splitlines()]
     for kind, settings in [("default", {}), ("exact", EXACT)]:
         peer = session(file, settings)
-        theirs = [first_output(peer, case) for case in inputs]
+        theirs = [first_output(peer, case) for case in inputs] * len(DEVICES)
         error = np.max(
             [np.max(abs(a - b) / np.maximum(1, abs(b))) for a, b in zip(ours, theirs, strict=True)]
         )
@@ -96,7 +100,6 @@ def main() -> None:
     parser.add_argument("zoo", type=Path)
     parser.add_argument("names", nargs="*", help="judge only these models")
     parser.add_argument("--keep", type=Path, help="leave the files and their plans in this folder")
-    parser.add_argument("--device", choices=["gpu", "cpu"], default="gpu")
     args = parser.parse_args()
     named = [args.zoo / "core" / f"{name}.onnx" for name in args.names]
     paths = named or sorted(args.zoo.glob("core/*.onnx"))
@@ -106,7 +109,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for model in models:
             for form in FORMATS:
-                judge(args.oneplan.resolve(), model, form, args.keep or Path(scratch), args.device)
+                judge(args.oneplan.resolve(), model, form, args.keep or Path(scratch))
 
 
 if __name__ == "__main__":

@@ -96,7 +96,7 @@ def report(title: str, sides: dict[str, Callable[[], float]], rounds: int) -> No
         print(f"  {name:32} {each:8.3f} ms a case")
 
 
-def compare(oneplan: Path, model: Path, folder: Path, cases: list[Case], rounds: int) -> None:
+def compare(oneplan: str, model: Path, folder: Path, cases: list[Case], rounds: int) -> None:
     cores, few = len(os.sched_getaffinity(0)), cases[:CALLS]
     print(f"{model.name}: {cores} cores, ONNX Runtime {onnxruntime.__version__}")
     subprocess.run([oneplan, "compile", model, "-o", folder], check=True, capture_output=True)
@@ -137,7 +137,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("oneplan", type=Path)
+    parser.add_argument("oneplan")
     parser.add_argument("model", type=Path)
     parser.add_argument("--cases", type=int, default=1000)
     parser.add_argument(
