@@ -64,7 +64,7 @@ fn shared(
     );
 }
 
-/// The layers' own product, whose every element is a plain left-to-right sum.
+/// The layers' own product, whose every element is a sum in one fixed order.
 fn reproducible(a: ArrayView2<f32>, b: ArrayView2<f32>, mut product: ArrayViewMut2<f32>) {
     /// So many rows of `a` stay in the cache while `b` passes by.
     const BAND: usize = 96;

@@ -5,7 +5,7 @@ use ndarray::{Array2, s};
 use oneplan::graph::slice_range;
 use oneplan::product::{Panels, matmul};
 use oneplan::reference::Interpreter;
-use oneplan_compute::numeric::{Arithmetic, rows};
+use oneplan_compute::numeric::{Arithmetic, RUN_TERMS, rows};
 use oneplan_layers::tensor::{Dtype, Tensor};
 
 use crate::common::{assert_close, sketch};
@@ -18,12 +18,26 @@ fn products_agree_with_the_plain_loop_and_the_reproducible_one_exactly() {
         let mut matrix = |shape| Array2::from_shape_simple_fn(shape, || random.f32() - 0.5);
         let (a, b) = (matrix((m, 2 * k)), matrix((n, k)));
         let (a, b) = (a.slice(s![..;-1, ..;2]), b.t());
-        let element = |(i, j)| (0..k).fold(0.0_f32, |sum, l| sum + a[(i, l)] * b[(l, j)]);
+        let element = |(i, j)| {
+            let terms = Vec::from_iter((0..k).map(|l| a[(i, l)] * b[(l, j)]));
+            terms.chunks(RUN_TERMS).map(|run| run.iter().sum::<f32>()).sum::<f32>()
+        };
         let expected = Array2::from_shape_fn((m, n), element);
         assert_eq!(matmul(a, b, Arithmetic::Reproducible), expected);
         for fast in [matmul(a, b, Arithmetic::Fast), Panels::new(b).times(a)] {
             assert_close(fast.as_slice().unwrap(), expected.as_slice().unwrap());
         }
+    }
+}
+
+#[test]
+fn a_large_first_term_does_not_swallow_a_long_sum() {
+    // Each small term is under half a unit in the last place of the first.
+    let a = Array2::from_shape_fn((30, 3072), |(_, term)| if term == 0 { 3000.0 } else { 1e-4 });
+    let b = Array2::ones((3072, 40));
+    for arithmetic in [Arithmetic::Fast, Arithmetic::Reproducible] {
+        let sums = matmul(a.view(), b.view(), arithmetic);
+        assert!(sums.iter().all(|sum| (sum - 3000.3071).abs() < 0.02), "{arithmetic:?}");
     }
 }
 

@@ -12,13 +12,14 @@ mod views;
 use fearless_simd::{Level, dispatch};
 pub use floats::Floats;
 pub use matrix::Matrix;
+pub use product::RUN_TERMS;
 pub use views::{Rows, Tile};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arithmetic {
     /// The quickest that this CPU offers. The last bits vary between machines.
     Fast,
-    /// Rounds every product and adds them in order: the same bits on any CPU and in WebAssembly.
+    /// Rounds every product and adds them in one order: the same bits on any CPU and in WebAssembly.
     Reproducible,
 }
 

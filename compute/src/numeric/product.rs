@@ -1,8 +1,8 @@
 //! The innermost loop of every matrix product: rows times a *strip*, which is two vectors' worth
 //! of columns, stored row after row.
 //!
-//! Vectors run across columns, never along the sum. So each element is a plain left-to-right sum,
-//! whatever the vectors' width and however a product is cut into tiles.
+//! Vectors run across columns, never along the sum. So each element's terms are added in one
+//! order, whatever the vectors' width and however a product is cut into tiles.
 
 use fearless_simd::{Level, dispatch, prelude::*};
 
@@ -12,6 +12,9 @@ use super::{Arithmetic, Rows, Tile};
 pub const WIDEST_STRIP: usize = 32;
 /// A multiple of the rows that go through the registers together, on any CPU.
 pub const BAND: usize = 12;
+/// A sum goes from left to right within runs of so many terms, and then over the runs. In one long
+/// run, rounding would take GPT-2's logits past the tolerance.
+pub const RUN_TERMS: usize = 128;
 /// While so many bands use one strip, the next is fetched. Memory is slow, so they share the work.
 const FETCHING_BANDS: usize = 4;
 
@@ -45,10 +48,6 @@ impl Product<'_> {
         });
     }
 
-    fn depth<S: Simd>(&self) -> usize {
-        self.strip.len() / (2 * S::f32s::LEN)
-    }
-
     /// Takes as many rows at a time as leave registers for the operands.
     #[inline(always)]
     fn bands<S: Simd, const FUSED: bool>(&self, simd: S, tile: &mut Tile) {
@@ -70,8 +69,7 @@ impl Product<'_> {
         }
     }
 
-    /// A function of its own, since WebAssembly engines optimise a function only between calls.
-    #[inline(never)]
+    #[inline(always)]
     fn band<S: Simd, const FUSED: bool, const HEIGHT: usize>(
         &self,
         simd: S,
@@ -79,45 +77,58 @@ impl Product<'_> {
         ahead: &[f32],
         tile: &mut Tile,
     ) -> usize {
-        simd.vectorize(
-            #[inline(always)]
-            || {
-                let mut rows = [&[][..]; HEIGHT];
-                for (row, &picked) in rows.iter_mut().zip(&self.picked[first..][..HEIGHT]) {
-                    *row = &self.left.row(picked)[..self.depth::<S>()];
-                }
-                let sums = sums::<S, FUSED, HEIGHT>(simd, rows, self.strip, ahead);
-                for (nth, sums) in sums.into_iter().enumerate() {
-                    store(simd, sums, self.bias, tile.row_mut(first + nth));
-                }
-            },
-        );
+        let (width, mut rows) = (2 * S::f32s::LEN, [&[][..]; HEIGHT]);
+        for (row, &picked) in rows.iter_mut().zip(&self.picked[first..][..HEIGHT]) {
+            *row = self.left.row(picked);
+        }
+        let mut totals = [[S::f32s::splat(simd, 0.0); 2]; HEIGHT];
+        for (run, lines) in self.strip.chunks(RUN_TERMS * width).enumerate() {
+            let ahead = &ahead[run * RUN_TERMS * width / FETCHING_BANDS..];
+            add_run::<S, FUSED, HEIGHT>(simd, &rows, run * RUN_TERMS, lines, ahead, &mut totals);
+        }
+        for (nth, &totals) in totals.iter().enumerate() {
+            store(simd, totals, self.bias, tile.row_mut(first + nth));
+        }
         HEIGHT
     }
 }
 
-/// Unrolling this loop makes WebAssembly engines spill their sums to memory.
-#[inline(always)]
-fn sums<S: Simd, const FUSED: bool, const HEIGHT: usize>(
+/// Adds one run of terms, from the `first` on, to the totals.
+///
+/// WebAssembly engines optimise a function only between calls. They spill the sums to memory if
+/// this loop is unrolled, or lies inside another.
+#[inline(never)]
+fn add_run<S: Simd, const FUSED: bool, const HEIGHT: usize>(
     simd: S,
-    rows: [&[f32]; HEIGHT],
-    strip: &[f32],
+    rows: &[&[f32]; HEIGHT],
+    first: usize,
+    lines: &[f32],
     ahead: &[f32],
-) -> [[S::f32s; 2]; HEIGHT] {
-    let mut sums = [[S::f32s::splat(simd, 0.0); 2]; HEIGHT];
-    let width = 2 * S::f32s::LEN;
-    let (lines, ahead) = (strip.chunks_exact(width), ahead.chunks_exact(width / FETCHING_BANDS));
-    for ((term, line), ahead) in (0..rows[0].len()).zip(lines).zip(ahead) {
-        prefetch(&ahead[0]);
-        let line = load(simd, line);
-        for (sums, row) in sums.iter_mut().zip(&rows) {
-            let factor = S::f32s::splat(simd, row[term]);
-            for (sum, terms) in sums.iter_mut().zip(line) {
-                *sum = if FUSED { factor.mul_add(terms, *sum) } else { *sum + factor * terms };
+    totals: &mut [[S::f32s; 2]; HEIGHT],
+) {
+    simd.vectorize(
+        #[inline(always)]
+        || {
+            let width = 2 * S::f32s::LEN;
+            let (count, step, mut rows) = (lines.len() / width, width / FETCHING_BANDS, *rows);
+            rows.iter_mut().for_each(|row| *row = &row[first..][..count]);
+            let (lines, ahead) = (lines.chunks_exact(width), ahead.chunks_exact(step));
+            let mut sums = [[S::f32s::splat(simd, 0.0); 2]; HEIGHT];
+            for ((term, line), ahead) in (0..count).zip(lines).zip(ahead) {
+                prefetch(&ahead[0]);
+                let line = load(simd, line);
+                for (sums, row) in sums.iter_mut().zip(&rows) {
+                    let x = S::f32s::splat(simd, row[term]);
+                    for (sum, weights) in sums.iter_mut().zip(line) {
+                        *sum = if FUSED { x.mul_add(weights, *sum) } else { *sum + x * weights };
+                    }
+                }
             }
-        }
-    }
-    sums
+            for (total, sum) in totals.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
+                *total += *sum;
+            }
+        },
+    );
 }
 
 #[inline(always)]
