@@ -2,6 +2,9 @@
 
 import { fork } from "node:child_process";
 import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { installDawn } from "./dawn.js";
 import { type Answer, cycle, round, summary } from "./measure.js";
 import { prepareOrt, prepareTunedOrt } from "./ort.js";
@@ -17,6 +20,8 @@ export interface Job {
   /** The sizes to time after the first answer. */
   warm?: number[][];
   rounds?: number;
+  /** Rounds to run before those, and discard. */
+  warmUpRounds?: number;
   /** A file from `--tuned`, to run in place of the plan's model. */
   tuned?: string;
 }
@@ -84,6 +89,14 @@ function reportRelaxedSimd() {
   };
 }
 
+/** Without garbage, whose arrays another thread frees. */
+async function residentBytes() {
+  setFlagsFromString("--expose-gc");
+  runInNewContext("gc()");
+  await sleep(100);
+  return process.memoryUsage.rss();
+}
+
 /** Everything that is not timed: reading code and files. The function that it gives is the cold start. */
 async function prepare({ engine, tuned }: Job, subject: Subject): Promise<() => Promise<Started>> {
   if (engine in WAYS) {
@@ -107,7 +120,7 @@ export async function child(job: Job) {
   const [inputs] = inputsAt(subject, warm[0] ?? settings.dims[0], 1);
   const start = await prepare(job, subject);
   const stopReporting = usesGpu && warm.length > 0 ? reportProgress() : undefined;
-  const before = process.memoryUsage.rss();
+  const before = await residentBytes();
 
   const begun = performance.now();
   const { answer, settled } = await start();
@@ -119,12 +132,13 @@ export async function child(job: Job) {
 
   const rows = [];
   for (const dims of warm) {
+    if (job.warmUpRounds) await timeRounds(answer, subject, dims, job.warmUpRounds);
     rows.push(await timeRounds(answer, subject, dims, job.rounds));
     await send({ rows });
   }
   const grown = (bytes: number) => (bytes - before) / 1e6;
   await send({
-    memory: { held: grown(process.memoryUsage.rss()), peak: grown(1024 * process.resourceUsage().maxRSS) },
+    memory: { held: grown(await residentBytes()), peak: grown(1024 * process.resourceUsage().maxRSS) },
   });
 }
 

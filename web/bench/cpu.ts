@@ -5,8 +5,11 @@ import { difference, median, report } from "./measure.js";
 import type { Subject } from "./ours.js";
 import { settings } from "./settings.js";
 
+/** V8 goes on optimising ONNX Runtime's large module for seconds after its first call. */
+const WARM_UP_ROUNDS = 4;
+
 export async function cpu(subject: Subject) {
-  const job = { plan: subject.path, warm: settings.dims, rounds: 1 };
+  const job = { plan: subject.path, warm: settings.dims, warmUpRounds: WARM_UP_ROUNDS, rounds: 1 };
   const outcomes = await alternate(["oneplan wasm", "wasm"].map((engine) => ({ ...job, engine })));
   const error = outcomes.flat().find(({ error }) => error)?.error;
   if (error) throw Error(error);

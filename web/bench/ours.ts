@@ -14,12 +14,18 @@ export interface Subject {
   read: (path: string) => Uint8Array;
 }
 
+/** Not a copy, which would count towards the process's peak of memory. */
+function readBytes(path: string) {
+  const { buffer, byteOffset, length } = readFileSync(path);
+  return new Uint8Array(buffer, byteOffset, length);
+}
+
 export function readSubject(path: string): Subject {
   const plan = JSON.parse(readFileSync(path, "utf8")) as Plan;
   const files = new Map(
     [...plan.files, ...(plan.layers ? [plan.layers] : [])].map((file) => [
       file.path,
-      new Uint8Array(readFileSync(join(dirname(path), file.path))),
+      readBytes(join(dirname(path), file.path)),
     ]),
   );
   const read = (file: string) => files.get(file)!;
