@@ -13,6 +13,9 @@ use rayon::prelude::*;
 
 use crate::{Error, Result, Wait};
 
+/// Waking a thread takes about as long as this many multiplications.
+const WAKING_WORK: f64 = 4e6;
+
 type Outputs = Vec<Tensor<f32>>;
 
 /// Cloning is cheap, so that a call that is cancelled can finish by itself.
@@ -83,7 +86,9 @@ impl CpuPlayer {
     fn play(&self, call: &Call, threads: usize) -> Result<Outputs> {
         let idle = self.idle().pop();
         let mut runner = idle.unwrap_or_else(|| Runner::new(self.program.clone()));
-        let threads = runner.start(&sizes(call), &call.inputs.concat(), threads)?;
+        let dims = sizes(call);
+        let worthwhile = (self.program.work(&dims) / WAKING_WORK) as usize;
+        let threads = runner.start(&dims, &call.inputs.concat(), worthwhile.clamp(1, threads))?;
         rayon::in_place_scope(|scope| work(scope, &runner, threads));
         let mut elements = Vec::new();
         runner.outputs(&mut elements);
