@@ -64,18 +64,19 @@ test("the CPU answers until the GPU takes over, and is then freed with the files
     async ({ plan, inputs }) => {
       const { model, release } = await start(plan);
       const first = await model.run(inputs);
-      const before = [model.backend, cpuCalls.start];
+      const before = [model.backend, cpuCalls.start > 0];
+      cpuCalls.start = 0;
       release();
       const settled = await model.settled;
       const answers = [first, await model.run(inputs)];
-      return { answers, states: [before, [settled, cpuCalls.start], [model.backend, model.reason]] };
+      return { answers, states: [before, [settled, cpuCalls.start > 0], [model.backend, model.reason]] };
     },
     { plan, inputs },
   );
   for (const answer of answers) assertOutputs(answer, outputs, TOLERANCE);
   assert.deepEqual(states, [
-    ["webgpu", 1],
-    ["webgpu", 1],
+    ["webgpu", true],
+    ["webgpu", false],
     ["webgpu", undefined],
   ]);
   // The GPU keeps the WGSL, for the variants that it has yet to build.
