@@ -13,6 +13,13 @@ pub struct Batch {
     pub members: Vec<(usize, Range<u32>)>,
 }
 
+/// The outputs for some or all of the cases of one member of a [`Batch`].
+#[derive(Clone, Debug)]
+pub struct Share {
+    pub member: usize,
+    pub outputs: Vec<Tensor<f32>>,
+}
+
 fn is_batched(shape: &[Extent]) -> bool {
     batch_factor(shape).is_some()
 }
@@ -75,6 +82,18 @@ impl Plan {
             Tensor { shape: [&[range.len() * factor], &tensor.shape[1..]].concat(), data }
         };
         self.outputs.iter().zip(outputs).map(cut).collect()
+    }
+
+    /// Deals the outputs for a part of a joined batch out to the members that have cases in it.
+    pub fn deal(&self, batch: &Batch, range: Range<u32>, outputs: &[Tensor<f32>]) -> Vec<Share> {
+        let first = batch.members.partition_point(|(_, own)| own.end <= range.start);
+        let members = batch.members[first..].iter().take_while(|(_, own)| own.start < range.end);
+        let within = |case: u32| case.clamp(range.start, range.end) - range.start;
+        let share = |(member, own): &(usize, Range<u32>)| Share {
+            member: *member,
+            outputs: self.outputs_part(outputs, within(own.start)..within(own.end)),
+        };
+        members.map(share).collect()
     }
 
     /// Appends the outputs of the next part of a batch to those of the parts before it.

@@ -19,7 +19,7 @@ mod schema;
 mod sizes;
 mod text;
 
-pub use batch::Batch;
+pub use batch::{Batch, Share};
 pub use call::{Call, Tensor};
 pub use error::{Error, Result};
 pub use plan::*;

@@ -1,12 +1,13 @@
 //! Plays a plan's layers on all cores.
 
+use std::iter::repeat;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
 use futures_channel::oneshot;
 use oneplan_compute::{Loader, Program, Runner, Scratch};
-use oneplan_format::{Call, Error::Damaged, Plan, Tensor};
+use oneplan_format::{Batch, Call, Error::Damaged, Plan, Share, Tensor};
 use oneplan_layers::file;
 use oneplan_layers::tensor::Place;
 use rayon::prelude::*;
@@ -15,8 +16,6 @@ use crate::{Error, Result, Wait};
 
 /// Waking a thread takes about as long as this many multiplications.
 const WAKING_WORK: f64 = 4e6;
-
-type Outputs = Vec<Tensor<f32>>;
 
 /// Cloning is cheap, so that a call that is cancelled can finish by itself.
 #[derive(Clone)]
@@ -41,10 +40,10 @@ impl CpuPlayer {
         (self.program.weight_bytes() as u64, scratch as u64)
     }
 
-    /// The outputs of each call, which [`Plan::check`] has passed.
-    pub(crate) async fn answer(&self, calls: Vec<Call>, wait: Wait) -> Result<Vec<Outputs>> {
+    /// The outputs of calls that [`Plan::check`] has passed, in the order of their cases.
+    pub(crate) async fn answer_each(&self, batches: Vec<Batch>, wait: Wait) -> Result<Vec<Share>> {
         let player = self.clone();
-        let answer = move || guarded(|| player.answer_in_pieces(&calls));
+        let answer = move || guarded(|| player.answer_in_pieces(&batches));
         match wait {
             Wait::Here => answer(),
             Wait::Elsewhere => {
@@ -57,25 +56,23 @@ impl CpuPlayer {
 
     /// With cases for every thread, each takes pieces of its own and none waits for another.
     /// Otherwise they all share each piece.
-    fn answer_in_pieces(&self, calls: &[Call]) -> Result<Vec<Outputs>> {
+    fn answer_in_pieces(&self, batches: &[Batch]) -> Result<Vec<Share>> {
         let threads = rayon::current_num_threads();
-        let cases: usize = calls.iter().map(|call| call.dims[0] as usize).sum();
+        let cases: usize = batches.iter().map(|batch| batch.call.dims[0] as usize).sum();
         let has_plenty = cases >= 4 * threads || cases.is_multiple_of(threads);
         let most = if has_plenty { cases / threads } else { cases };
-        let cut = |(nth, call)| self.pieces(call, most).map(move |range| (nth, range));
-        let pieces = Vec::from_iter(calls.iter().enumerate().flat_map(cut));
-        let play = |(nth, range): &(usize, Range<u32>), threads| {
-            self.play(&self.plan.call_part(&calls[*nth], range.clone()), threads)
+        let pieces = Vec::from_iter(
+            batches.iter().flat_map(|batch| repeat(batch).zip(self.pieces(&batch.call, most))),
+        );
+        let play = |(batch, range): &(&Batch, Range<u32>), threads| {
+            let outputs = self.play(&self.plan.call_part(&batch.call, range.clone()), threads)?;
+            Ok(self.plan.deal(batch, range.clone(), &outputs))
         };
         let played: Result<Vec<_>> = match has_plenty {
             true => pieces.par_iter().with_max_len(1).map(|piece| play(piece, 1)).collect(),
             false => pieces.iter().map(|piece| play(piece, threads)).collect(),
         };
-        let mut answers = vec![Vec::new(); calls.len()];
-        for ((nth, _), outputs) in pieces.iter().zip(played?) {
-            self.plan.append_outputs(&mut answers[*nth], outputs);
-        }
-        Ok(answers)
+        Ok(played?.into_iter().flatten().collect())
     }
 
     fn pieces(&self, call: &Call, most: usize) -> impl Iterator<Item = Range<u32>> + use<> {
@@ -83,7 +80,7 @@ impl CpuPlayer {
         (0..batch).step_by(size).map(move |first| first..batch.min(first + size as u32))
     }
 
-    fn play(&self, call: &Call, threads: usize) -> Result<Outputs> {
+    fn play(&self, call: &Call, threads: usize) -> Result<Vec<Tensor<f32>>> {
         let idle = self.idle().pop();
         let mut runner = idle.unwrap_or_else(|| Runner::new(self.program.clone()));
         let dims = sizes(call);

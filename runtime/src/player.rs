@@ -1,11 +1,12 @@
 //! A loaded plan, on either back end.
 
 use std::path::Path;
+use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
 use oneplan_format::Error::Damaged;
-use oneplan_format::{Call, Choice, Plan, Question, Tensor, Variant};
+use oneplan_format::{Call, Choice, Plan, Question, Share, Tensor, Variant};
 
 use crate::cpu::CpuPlayer;
 #[cfg(feature = "gpu")]
@@ -198,24 +199,21 @@ impl Player {
             Engine::Gpu(gpu) => {
                 gpu.answer(call, session.state.as_ref().ok_or_else(State::foreign)?, wait).await
             }
-            Engine::Cpu(cpu) => Ok(cpu.answer(vec![call.clone()], wait).await?.remove(0)),
+            Engine::Cpu(_) => Ok(self.answer_all(slice::from_ref(call), wait).await?.remove(0)),
         }
     }
 
     async fn answer_all(&mut self, calls: &[Call], wait: Wait) -> Result<Vec<Vec<Tensor<f32>>>> {
         calls.iter().try_for_each(|call| self.plan.check(call))?;
-        let batches = self.plan.join(calls).into_iter().map(|batch| (batch.call, batch.members));
-        let (joined, members): (Vec<_>, Vec<_>) = batches.unzip();
-        let outputs = match &mut self.engine {
+        let batches = self.plan.join(calls);
+        let shares = match &mut self.engine {
             #[cfg(feature = "gpu")]
-            Engine::Gpu(gpu) => gpu.answer_each(&joined, wait).await?,
-            Engine::Cpu(cpu) => cpu.answer(joined, wait).await?,
+            Engine::Gpu(gpu) => gpu.answer_each(&batches, wait).await?,
+            Engine::Cpu(cpu) => cpu.answer_each(batches, wait).await?,
         };
         let mut answers = vec![Vec::new(); calls.len()];
-        for (members, outputs) in members.into_iter().zip(outputs) {
-            for (index, range) in members {
-                answers[index] = self.plan.outputs_part(&outputs, range);
-            }
+        for Share { member, outputs } in shares {
+            self.plan.append_outputs(&mut answers[member], outputs);
         }
         Ok(answers)
     }

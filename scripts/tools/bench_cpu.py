@@ -7,9 +7,10 @@ The sides take turns, and each one's best round counts.
 One case is the median wall time of a call on a loaded model. ONNX Runtime is tried with every
 power of two of threads.
 
-Many cases are timed from loading the model to the last answer. oneplan's time includes starting
-its process, parsing cases and printing answers. ONNX Runtime gets its arrays ready-made, and is
-tried with its own threads, with a case on each core, and with batches if the file takes them.
+Many cases are timed twice: on a loaded model, with arrays in and out, and then from loading the
+model to the last answer. There oneplan's time includes starting its process, parsing cases and
+printing answers, while ONNX Runtime gets its arrays ready-made. It is tried with its own threads,
+with a case on each core, and with batches if the file takes them.
 """
 
 from __future__ import annotations
@@ -32,6 +33,7 @@ import onnxruntime
 from numpy.typing import NDArray
 
 Case = dict[str, NDArray[Any]]
+Sides = dict[str, Callable[[], float]]
 
 CALLS = 100
 BATCH = 4
@@ -70,14 +72,23 @@ def their_one(model: Path, cases: list[Case], threads: int) -> float:
     return statistics.median(times)
 
 
-def their_many(model: Path, cases: list[Case], workers: int, threads: int) -> None:
-    session = session_of(model, threads)
+def their_many(session: onnxruntime.InferenceSession, cases: list[Case], workers: int) -> None:
     with ThreadPoolExecutor(workers) as pool:
         list(pool.map(lambda case: session.run(None, case), cases))
 
 
-def batched(cases: list[Case]) -> list[Case]:
-    groups = [cases[first : first + BATCH] for first in range(0, len(cases), BATCH)]
+def their_loaded(model: Path, cases: list[Case], workers: int, threads: int) -> float:
+    session = session_of(model, threads)
+    their_many(session, cases[:CALLS], workers)
+    return milliseconds(partial(their_many, session, cases, workers))
+
+
+def their_whole(model: Path, cases: list[Case], workers: int, threads: int) -> float:
+    return milliseconds(lambda: their_many(session_of(model, threads), cases, workers))
+
+
+def batched(cases: list[Case], size: int) -> list[Case]:
+    groups = [cases[first : first + size] for first in range(0, len(cases), size)]
     return [
         {name: np.concatenate([it[name] for it in group]) for name in group[0]} for group in groups
     ]
@@ -88,9 +99,9 @@ def as_lines(cases: list[Case]) -> str:
     return "\n".join(json.dumps({"inputs": it}) for it in inputs)
 
 
-def report(title: str, sides: dict[str, Callable[[], float]], rounds: int) -> None:
-    """The first side is ours."""
-    times = np.min([[side() for side in sides.values()] for _ in range(rounds)], axis=0)
+def report(title: str, sides: Sides, rounds: int, cases: int) -> None:
+    """The first side is ours. Each gives the milliseconds that it took for so many cases."""
+    times = np.min([[side() for side in sides.values()] for _ in range(rounds)], axis=0) / cases
     print(f"{title}: {times[1:].min() / times[0]:.2f} times as fast")
     for name, each in zip(sides, times, strict=True):
         print(f"  {name:32} {each:8.3f} ms a case")
@@ -100,37 +111,36 @@ def compare(oneplan: str, model: Path, folder: Path, cases: list[Case], rounds: 
     cores, few = len(os.sched_getaffinity(0)), cases[:CALLS]
     print(f"{model.name}: {cores} cores, ONNX Runtime {onnxruntime.__version__}")
     subprocess.run([oneplan, "compile", model, "-o", folder], check=True, capture_output=True)
-    (folder / "few.jsonl").write_text(as_lines(few))
-    (folder / "all.jsonl").write_text(as_lines(cases))
-    plan = (folder / f"{model.stem}.plan.json", "--device", "cpu", "--input")
 
-    def our_one() -> float:
-        options = ("--calls", str(len(few)), "--rounds", "1", "--json")
-        printed = subprocess.check_output([oneplan, "bench", *plan, folder / "few.jsonl", *options])
+    def ours(verb: str, calls: list[Case]) -> list[str | Path]:
+        path = folder / f"{verb}-{len(calls)}.jsonl"
+        path.write_text(as_lines(calls))
+        return [oneplan, verb, folder / f"{model.stem}.plan.json", "--device", "cpu", "-i", path]
+
+    def our_loaded(calls: list[Case]) -> float:
+        options = ["--calls", str(len(calls)), "--rounds", "1", "--json"]
+        printed = subprocess.check_output([*ours("bench", calls), *options])
         return float(json.loads(printed)["wall_ms"]["median"])
 
-    one: dict[str, Callable[[], float]] = {"oneplan": our_one}
+    def our_whole() -> float:
+        command = ours("run", cases)
+        return milliseconds(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))
+
+    one: Sides = {"oneplan": partial(our_loaded, few)}
     for threads in sorted({cores, *(2**power for power in range(cores.bit_length()))}):
         one[f"ONNX Runtime, {threads} threads"] = partial(their_one, model, few, threads)
-    report("one case", one, rounds)
+    report("one case", one, rounds, 1)
 
-    def each_case(work: Callable[[], object]) -> float:
-        return milliseconds(work) / len(cases)
-
-    command = [oneplan, "run", *plan, folder / "all.jsonl"]
-    many: dict[str, Callable[[], object]] = {
-        "oneplan": partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL),
-        "ONNX Runtime, its own threads": partial(their_many, model, cases, 1, cores),
-        "ONNX Runtime, a case per core": partial(their_many, model, cases, cores, 1),
-    }
+    ways = {"its own threads": (cases, 1, cores), "a case per core": (cases, cores, 1)}
     if all(isinstance(it.shape[0], str) for it in session_of(model, 1).get_inputs()):
-        many["ONNX Runtime, a batch per core"] = partial(
-            their_many, model, batched(cases), cores, 1
-        )
-    sides: dict[str, Callable[[], float]] = {
-        name: partial(each_case, it) for name, it in many.items()
-    }
-    report(f"{len(cases)} cases", sides, rounds)
+        ways["a batch per core"] = (batched(cases, BATCH), cores, 1)
+
+    def many(title: str, our_time: Callable[[], float], their_time: Callable[..., float]) -> None:
+        theirs = {f"ONNX Runtime, {it}": partial(their_time, model, *ways[it]) for it in ways}
+        report(f"{len(cases)} cases, {title}", {"oneplan": our_time, **theirs}, rounds, len(cases))
+
+    many("loaded", partial(our_loaded, batched(cases, len(cases))), their_loaded)
+    many("from the start", our_whole, their_whole)
 
 
 def main() -> None:

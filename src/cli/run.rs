@@ -81,6 +81,8 @@ fn write(
     answers: Vec<Result<Outputs>>,
 ) -> Result<(), (usize, Error)> {
     let (mut out, mut answers) = (BufWriter::new(io::stdout().lock()), answers.into_iter());
+    // They are reused, since filling fresh memory is slow when all threads do it at once.
+    let mut texts = Vec::new();
     for wave in waves(plan, cases, SPELLED_WORDS) {
         let mut answers = Vec::from_iter(wave.iter().zip(&mut answers));
         if let [_] = wave {
@@ -88,12 +90,13 @@ fn write(
             spell(plan, case, outputs, &mut out).map_err(|error| (case.line, error))?;
             continue;
         }
-        let lines = answers.into_par_iter().map(|(case, outputs)| {
-            let mut text = Vec::new();
-            (case.line, spell(plan, case, outputs, &mut text).map(|()| text))
+        texts.resize(wave.len().max(texts.len()), Vec::new());
+        let lines = answers.into_par_iter().zip(&mut texts).map(|((case, outputs), text)| {
+            text.clear();
+            (case.line, spell(plan, case, outputs, &mut *text).map(|()| text))
         });
         for (line, text) in lines.collect::<Vec<_>>() {
-            text.and_then(|text| Ok(out.write_all(&text)?)).map_err(|error| (line, error))?;
+            text.and_then(|text| Ok(out.write_all(text)?)).map_err(|error| (line, error))?;
         }
     }
     out.flush().map_err(|error| (0, error.into()))

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::task::{Context, Waker};
 
 use oneplan::Options;
+use oneplan::cases::{Generator, Padding};
 use oneplan_format::{Call, Error::Changed, Error::Damaged, File, Plan};
 use oneplan_layers::file::{LayersFile, MAGIC};
 use oneplan_layers::scalar::{Binary, Unary};
@@ -78,6 +79,24 @@ fn a_cancelled_call_spoils_no_later_one() {
     for _ in 0..20 {
         _ = Box::pin(player.run(&other)).as_mut().poll(&mut Context::from_waker(Waker::noop()));
         assert_eq!(pollster::block_on(player.run(&call)).unwrap(), expected);
+    }
+}
+
+#[test]
+fn joined_calls_get_their_own_answers_wherever_a_piece_ends() {
+    let it = compiled("bert");
+    let mut player = Player::load_on_cpu(it.plan.clone(), &it.files, &it.layers).unwrap();
+    let (mut random, mut generator) = (fastrand::Rng::with_seed(1), Generator::new(1));
+    let mut call = |_| {
+        let dims = vec![random.u32(1..20), [5, 14][random.usize(..2)]];
+        generator.call(&it.plan, dims, Padding::Ragged)
+    };
+    let calls = Vec::from_iter((0..30).map(&mut call));
+    for (call, outputs) in calls.iter().zip(player.run_all_blocking(&calls).unwrap()) {
+        for case in 0..call.dims[0] {
+            let alone = player.run_blocking(&it.plan.call_part(call, case..case + 1)).unwrap();
+            assert_eq!(it.plan.outputs_part(&outputs, case..case + 1), alone);
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use oneplan_format::{Call, Error::Damaged, Plan, Tensor, Variant};
+use oneplan_format::{Batch, Call, Error::Damaged, Plan, Share, Tensor, Variant};
 
 use super::kernels::Kernels;
 use super::variant::Built;
@@ -73,14 +73,15 @@ impl GpuPlayer {
 
     pub(crate) async fn answer_each(
         &mut self,
-        calls: &[Call],
+        batches: &[Batch],
         wait: Wait,
-    ) -> Result<Vec<Vec<Tensor<f32>>>> {
-        let mut answers = Vec::new();
-        for call in calls {
-            answers.push(self.answer(call, &self.state()?, wait).await?);
+    ) -> Result<Vec<Share>> {
+        let mut shares = Vec::new();
+        for batch in batches {
+            let outputs = self.answer(&batch.call, &self.state()?, wait).await?;
+            shares.extend(self.plan.deal(batch, 0..batch.call.dims[0], &outputs));
         }
-        Ok(answers)
+        Ok(shares)
     }
 
     pub(crate) async fn answer(
