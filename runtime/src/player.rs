@@ -193,10 +193,10 @@ impl Player {
         session: &Session,
         wait: Wait,
     ) -> Result<Vec<Tensor<f32>>> {
-        self.plan.check(call)?;
         match &mut self.engine {
             #[cfg(feature = "gpu")]
             Engine::Gpu(gpu) => {
+                self.plan.check(call)?;
                 gpu.answer(call, session.state.as_ref().ok_or_else(State::foreign)?, wait).await
             }
             Engine::Cpu(_) => Ok(self.answer_all(slice::from_ref(call), wait).await?.remove(0)),

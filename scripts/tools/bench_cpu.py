@@ -111,22 +111,21 @@ def compare(oneplan: str, model: Path, folder: Path, cases: list[Case], rounds: 
     cores, few = len(os.sched_getaffinity(0)), cases[:CALLS]
     print(f"{model.name}: {cores} cores, ONNX Runtime {onnxruntime.__version__}")
     subprocess.run([oneplan, "compile", model, "-o", folder], check=True, capture_output=True)
+    plan = (folder / f"{model.stem}.plan.json", "--device", "cpu", "--input")
+    files = {"few": few, "joined": batched(cases, len(cases)), "all": cases}
+    for name, calls in files.items():
+        (folder / f"{name}.jsonl").write_text(as_lines(calls))
 
-    def ours(verb: str, calls: list[Case]) -> list[str | Path]:
-        path = folder / f"{verb}-{len(calls)}.jsonl"
-        path.write_text(as_lines(calls))
-        return [oneplan, verb, folder / f"{model.stem}.plan.json", "--device", "cpu", "-i", path]
-
-    def our_loaded(calls: list[Case]) -> float:
-        options = ["--calls", str(len(calls)), "--rounds", "1", "--json"]
-        printed = subprocess.check_output([*ours("bench", calls), *options])
-        return float(json.loads(printed)["wall_ms"]["median"])
+    def our_loaded(name: str) -> float:
+        options = ("--calls", str(len(files[name])), "--rounds", "1", "--json")
+        command = (oneplan, "bench", *plan, folder / f"{name}.jsonl", *options)
+        return float(json.loads(subprocess.check_output(command))["wall_ms"]["median"])
 
     def our_whole() -> float:
-        command = ours("run", cases)
+        command = (oneplan, "run", *plan, folder / "all.jsonl")
         return milliseconds(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))
 
-    one: Sides = {"oneplan": partial(our_loaded, few)}
+    one: Sides = {"oneplan": partial(our_loaded, "few")}
     for threads in sorted({cores, *(2**power for power in range(cores.bit_length()))}):
         one[f"ONNX Runtime, {threads} threads"] = partial(their_one, model, few, threads)
     report("one case", one, rounds, 1)
@@ -139,7 +138,7 @@ def compare(oneplan: str, model: Path, folder: Path, cases: list[Case], rounds: 
         theirs = {f"ONNX Runtime, {it}": partial(their_time, model, *ways[it]) for it in ways}
         report(f"{len(cases)} cases, {title}", {"oneplan": our_time, **theirs}, rounds, len(cases))
 
-    many("loaded", partial(our_loaded, batched(cases, len(cases))), their_loaded)
+    many("loaded", partial(our_loaded, "joined"), their_loaded)
     many("from the start", our_whole, their_whole)
 
 
